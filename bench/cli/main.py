@@ -1,0 +1,153 @@
+"""The commands of `parry`. Each imports what it needs when it is called, which keeps `--help` quick."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bench
+from bench.core.errors import InputError
+
+app = typer.Typer(
+    help="Which defense should protect this text classifier, and what does it cost?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Source = Annotated[str | None, typer.Argument(metavar="[PRESET|matrix.yaml]", help="By default the preset quick.")]
+Datasets = Annotated[list[str] | None, typer.Option("--dataset", help="A name, file or folder. Repeatable.")]
+Victims = Annotated[list[str] | None, typer.Option("--victim", help="NAME or NAME:key=value,... Repeatable.")]
+Defenses = Annotated[list[str] | None, typer.Option("--defense", help="Likewise; FIRST@SECOND stacks two.")]
+Attacks = Annotated[list[str] | None, typer.Option("--attack", help="Likewise.")]
+Seeds = Annotated[list[int] | None, typer.Option("--seed", help="Repeatable.")]
+Samples = Annotated[int | None, typer.Option(help="How many test examples are attacked.")]
+Plugins = Annotated[list[str] | None, typer.Option("--plugin", help="A file or module with your classes. Repeatable.")]
+Out = Annotated[Path, typer.Option(help="The results folder.")]
+RUNS = Path("runs")
+
+
+@app.command()
+def run(
+    matrix: Source = None,
+    datasets: Datasets = None,
+    victims: Victims = None,
+    defenses: Defenses = None,
+    attacks: Attacks = None,
+    seeds: Seeds = None,
+    samples: Samples = None,
+    clean_samples: Annotated[int | None, typer.Option(help="Cap the test texts behind CA.")] = None,
+    plugins: Plugins = None,
+    out: Out = RUNS,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or up to 4 on CPU.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
+) -> None:
+    """Train, attack, log to MLflow and render the leaderboard."""
+    cells = bench.run(
+        matrix,
+        datasets=datasets,
+        victims=victims,
+        defenses=defenses,
+        attacks=attacks,
+        seeds=seeds,
+        samples=samples,
+        clean_samples=clean_samples,
+        plugins=plugins,
+        out=out,
+        device=device,
+        workers=workers,
+        dry_run=dry_run,
+    )
+    if (cells["status"] == "failed").any():
+        raise typer.Exit(1)
+
+
+@app.command()
+def leaderboard(
+    format: Annotated[str, typer.Option(help="html, md, csv, json or latex.")] = "html", out: Out = RUNS
+) -> None:
+    """Write OUT/leaderboard/index.html, or print another format."""
+    from bench.scheduler.views import write_page
+    from bench.store.folder import Results
+
+    sys.stdout.write(f"{write_page(Results(out).require())}\n" if format == "html" else bench.render(out, format))
+
+
+@app.command()
+def examples(
+    datasets: Datasets = None,
+    victims: Victims = None,
+    defenses: Defenses = None,
+    attacks: Attacks = None,
+    seeds: Seeds = None,
+    samples: Annotated[int | None, typer.Option(help="Only cells with this many examples.")] = None,
+    out: Out = RUNS,
+) -> None:
+    """Print per-example records as JSON Lines."""
+    for record in bench.examples(
+        out, datasets=datasets, victims=victims, defenses=defenses, attacks=attacks, seeds=seeds, samples=samples
+    ):
+        print(json.dumps(record))
+
+
+@app.command("list")
+def list_(
+    what: Annotated[str | None, typer.Argument(help="A kind such as defenses, or a name to see its options.")] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show what is registered, or one component's options."""
+    from bench.cli.catalogue import show
+
+    show(what, plugins or [])
+
+
+@app.command()
+def fetch(
+    matrix: Source = None,
+    datasets: Datasets = None,
+    victims: Victims = None,
+    defenses: Defenses = None,
+    attacks: Attacks = None,
+    plugins: Plugins = None,
+) -> None:
+    """Download what a run would need, so that it can run offline."""
+    notes = bench.fetch(matrix, datasets=datasets, victims=victims, defenses=defenses, attacks=attacks, plugins=plugins)
+    for note in notes:
+        _tell(f"Stand-in: {note}")
+    _tell("Everything that this run needs is on disk.")
+
+
+@app.command()
+def sync(out: Out = RUNS) -> None:
+    """Bring MLflow into line with the stored records."""
+    _tell(f"{bench.sync(out)} MLflow runs added or updated.")
+
+
+@app.command()
+def ui(out: Out = RUNS, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Serve MLflow's UI on this machine."""
+    from bench.cli.server import serve
+
+    serve(out, port)
+
+
+def _tell(message: str, style: str = "") -> None:
+    from bench.scheduler.display import make_console, say
+
+    say(make_console(), message, style)
+
+
+def main() -> None:
+    try:
+        app(prog_name="parry")
+    except InputError as error:
+        _tell(f"Error: {error}", "red")
+        sys.exit(2)
+    except BrokenPipeError:  # as under `parry examples | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

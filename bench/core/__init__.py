@@ -1,0 +1,1 @@
+"""The interfaces that methods implement, and the registry that names them."""

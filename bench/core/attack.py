@@ -1,0 +1,96 @@
+"""The interface of an attack: a generator that yields requests and is sent the answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from bench.core.component import Method
+from bench.core.options import Options as BaseOptions
+from bench.core.stage import Context
+from bench.core.text import Edit, Text
+
+
+@dataclass(frozen=True)
+class Target:
+    """A correctly classified example. `seed` depends on the run and the example, never on the defense."""
+
+    text: Text
+    label: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Texts that the attack only wants scored. They can never win. The answer is a `Prediction`."""
+
+    texts: Sequence[str]
+    #: Further queries that the published algorithm makes without reading the answers. Charged, never computed.
+    unread: int = 0
+    #: True if the texts try out real replacements, as opposed to, say, [UNK] variants.
+    candidates: bool = False
+
+
+#: Edits to the target's text, or a whole new text.
+Candidate = Sequence[Edit] | str
+
+
+class Proposal:
+    """Candidate attacks, asked in order until one wins. If none does, the answer is their `Prediction`."""
+
+    def __init__(self, *candidates: Candidate) -> None:
+        self.candidates = candidates
+
+
+class Helper(ABC):
+    """A model of the attacker's own. Its calls are batched across examples and remembered across defenses."""
+
+    #: Changes whenever the answers might.
+    identity: str
+
+    @abstractmethod
+    def compute(self, questions: Sequence[Any]) -> Sequence[Any]:
+        """One JSON value for each question, itself a JSON value."""
+
+
+@dataclass(frozen=True)
+class Consult:
+    """Questions for a helper model. They are not queries. The answer is a list, one item for each."""
+
+    helper: Helper
+    questions: Sequence[Any]
+
+
+Request = Probe | Proposal | Consult
+Search = Generator[Request, Any, None]
+
+
+class Attack(Method):
+    """A search for a text that fools the defense. The harness counts queries, keeps budgets and decides success."""
+
+    kind = "attack"
+    #: How many examples may be searched at once.
+    concurrency: ClassVar[int] = 256
+
+    class Options(BaseOptions):
+        max_queries: int | None = Field(default=None, ge=1)
+        """Queries allowed for one example."""
+        max_edits: int | None = Field(default=None, ge=1)
+        """Words that may be changed."""
+        max_edit_rate: float | None = Field(default=None, gt=0, le=1)
+        """Share of the words that may be changed."""
+
+    options: Options
+
+    def load(self, context: Context) -> None:
+        """Load dictionaries and helper models."""
+
+    def search(self, target: Target) -> Search:
+        """Yield probes and proposals; return to give up. Many searches are interleaved, so keep state in locals."""
+        raise NotImplementedError(f"{type(self).__name__} must define search(self, target)")
+
+    def expected_queries(self, words: float) -> float:
+        """Roughly the queries for a text of this length. It only feeds estimates of time."""
+        return 3 * words

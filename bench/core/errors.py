@@ -1,0 +1,24 @@
+"""The error that stands for bad input."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something the user gave or lacks. The message names the cause and the fix, and is shown without a traceback."""
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or lists them all when none is near."""
+    names = sorted(known)
+    near = difflib.get_close_matches(typed.lower(), names, n=3, cutoff=0.6)
+    if near:
+        return f"Did you mean {' or '.join(repr(name) for name in near)}?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception."""
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,44 @@
+"""The settings of the training loop."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bench.core.options import Options
+
+#: A schedule with fewer steps than this warms up over at most a tenth of them.
+SHORT_SCHEDULE = 1000
+
+
+class Recipe(Options):
+    """How to train. The defaults are those of Wang et al. (2023) for BERT."""
+
+    epochs: int = Field(default=10, ge=1)
+    """Passes over the training set. The epoch that validates best is kept."""
+    learning_rate: float = Field(default=3e-5, gt=0, allow_inf_nan=False)
+    """AdamW's peak rate."""
+    batch_size: int = Field(default=64, ge=1)
+    """Texts per optimiser step."""
+    weight_decay: float = Field(default=1e-3, ge=0, allow_inf_nan=False)
+    """Applied to all but biases and normalisation layers."""
+    warmup: float = Field(default=600, ge=0, allow_inf_nan=False)
+    """Warm-up steps or, below 1, their share of all steps."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """How the rate falls after the warm-up."""
+    clip: float | None = Field(default=None, gt=0)
+    """Largest gradient norm."""
+    train_rows: int | None = Field(default=None, ge=2)
+    """Train on only this many rows, spread over the classes."""
+
+    def recipe(self) -> "Recipe":
+        """Only the training settings, when these options hold others too."""
+        return Recipe(**{key: getattr(self, key) for key in Recipe.model_fields})
+
+    def warmup_steps(self, total: int) -> int:
+        if self.warmup < 1:
+            return round(self.warmup * total)
+        return int(min(self.warmup, total // 10 if total < SHORT_SCHEDULE else total))
+
+    def texts_seen(self, rows: int) -> int:
+        """How many texts a training on a set of `rows` goes through."""
+        return self.epochs * min(rows, self.train_rows or rows)

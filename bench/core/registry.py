@@ -1,0 +1,78 @@
+"""Names for data sets, victims, defenses and attacks."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from bench.core.attack import Attack
+from bench.core.component import Component
+from bench.core.dataset import DataSet
+from bench.core.defense import Defense
+from bench.core.errors import InputError, suggest
+from bench.core.plugins import load_entry_points
+from bench.core.source import code_version, source_file
+from bench.core.victim import Victim
+
+KINDS: dict[str, type[Component]] = {"dataset": DataSet, "victim": Victim, "defense": Defense, "attack": Attack}
+_classes: dict[str, dict[str, type[Component]]] = {kind: {} for kind in KINDS}
+
+C = TypeVar("C", bound=Component)
+
+
+def register(name: str) -> Callable[[type[C]], type[C]]:
+    """Class decorator: make a `Defense`, `Attack`, `Victim` or `DataSet` available under `name`."""
+    if not isinstance(name, str):
+        raise InputError('register needs a name: write @register("my-name").')
+    if not name or name != name.strip() or re.search(r"[:@\x00-\x1f]", name):
+        raise InputError(f"{name!r} cannot be a name. Leave out : and @, control characters and outer spaces.")
+
+    def decorate(cls: type[C]) -> type[C]:
+        _check(cls)
+        earlier = _classes[cls.kind].get(name)
+        # The same definition run again, as when a notebook cell is, takes its own place.
+        if earlier is not None and _origin(earlier) != _origin(cls):
+            raise InputError(
+                f"The {cls.kind} name {name!r} is claimed by both {_origin(earlier)} and {_origin(cls)}. Rename one."
+            )
+        cls.name = name
+        code_version(cls)
+        _classes[cls.kind][name] = cls
+        return cls
+
+    return decorate
+
+
+def _check(cls: type[Component]) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, tuple(KINDS.values()))):
+        raise InputError(f"{cls!r} cannot be registered. Derive it from bench.Defense, Attack, Victim or DataSet.")
+    base = KINDS[cls.kind]
+    if not (isinstance(cls.Options, type) and issubclass(cls.Options, base.Options)):
+        raise InputError(f"{cls.__name__}.Options must derive from bench.{base.__name__}.Options.")
+    try:
+        inspect.signature(cls).bind()
+    except TypeError:
+        raise InputError(
+            f"{cls.__name__}.__init__ must take no arguments. Put them in a nested Options class."
+        ) from None
+
+
+def _origin(cls: type) -> str:
+    return f"{cls.__qualname__} in {source_file(cls) or cls.__module__}"
+
+
+def registered(kind: str) -> dict[str, type[Component]]:
+    """Every class of a kind by name, those of installed packages included."""
+    load_entry_points()
+    return dict(_classes[kind])
+
+
+def lookup(base: type[C], name: str) -> type[C]:
+    """The class of `base`'s kind that has this name."""
+    known = registered(base.kind)
+    cls = known.get(name)
+    if cls is None or not issubclass(cls, base):
+        other = next((kind for kind in KINDS if name in _classes[kind]), None)
+        hint = f"That name belongs under --{other}." if other else suggest(name, known)
+        raise InputError(f"There is no {base.kind} {name!r}. {hint} A class of your own needs --plugin FILE.")
+    return cls

@@ -1,0 +1,119 @@
+"""Training steps whose output is stored and shared."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bench.core.component import Setting
+from bench.core.dataset import Example
+from bench.core.options import Options
+from bench.core.recipe import Recipe
+from bench.core.resource import Resource
+from bench.core.victim import Victim
+
+if TYPE_CHECKING:
+    from bench.core.record import ExampleRecord
+
+#: A stage's output by name: victims, modules (read back as state dicts), tensors, arrays and JSON values.
+Outputs = Mapping[str, Any]
+
+
+class Context(ABC):
+    """What the harness lends a component while it trains or loads."""
+
+    setting: Setting
+    seed: int
+    device: str
+    #: The outputs of the stages that were asked for, under the names they were given. Each read makes a new copy.
+    saved: Mapping[str, Outputs]
+
+    @property
+    @abstractmethod
+    def train(self) -> Sequence[Example]:
+        """The training set. The test set is not on offer."""
+
+    @property
+    @abstractmethod
+    def validation(self) -> Sequence[Example]:
+        """The validation set."""
+
+    @abstractmethod
+    def new_victim(self) -> Victim:
+        """An untrained victim."""
+
+    @abstractmethod
+    def attack(self, attack: str, victim: Victim, examples: Sequence[Example]) -> list[ExampleRecord]:
+        """Run one of the attacks that the stage lists in `attacks`, and give the records in the examples' order."""
+
+    @abstractmethod
+    def log(self, step: int, **values: float) -> None:
+        """Add points to the training curves."""
+
+    @abstractmethod
+    def progress(self, done: float, total: float) -> None:
+        """Move the progress bar."""
+
+    @abstractmethod
+    def scratch(self) -> Path | None:
+        """A folder that outlives a killed run and goes when the stage is done. None outside a stage."""
+
+
+class Stage(Options):
+    """One step of training. Its fields are its inputs: stages with equal fields run once, whoever asks for them."""
+
+    version: ClassVar[int] = 1
+    #: False if the output does not depend on the victim, so that every victim shares it.
+    uses_victim: ClassVar[bool] = True
+
+    def run(self, context: Context) -> Outputs:
+        raise NotImplementedError(f"{type(self).__name__} must define run(self, context)")
+
+    def needs(self) -> Mapping[str, Stage]:
+        """Earlier stages, whose outputs `run` finds in `context.saved`."""
+        return {}
+
+    def attacks(self) -> Sequence[str]:
+        """The attacks that `run` passes to `context.attack`."""
+        return ()
+
+    def resources(self) -> Sequence[Resource]:
+        return ()
+
+    def victim_options(self) -> Mapping[str, Any]:
+        """Options in which this stage's victims differ from the matrix's."""
+        return {}
+
+    def title(self) -> str:
+        """What the plan and the progress bars call it."""
+        return type(self).__name__
+
+    def flops(self, setting: Setting) -> float:
+        """Roughly the arithmetic of this stage. The default is one training of the victim."""
+        recipe = getattr(self, "recipe", setting.victim.options)
+        return 3 * setting.victim.flops() * recipe.texts_seen(setting.train_rows) if isinstance(recipe, Recipe) else 0
+
+    def needs_training_data(self, setting: Setting) -> bool:
+        return True
+
+
+class TrainVictim(Stage):
+    """The undefended victim, saved as `victim`."""
+
+    changes: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+
+    def run(self, context: Context) -> Outputs:
+        victim = context.new_victim()
+        victim.train(context)
+        return {"victim": victim}
+
+    def victim_options(self) -> Mapping[str, Any]:
+        return self.changes
+
+    def title(self) -> str:
+        return "undefended victim" + "".join(f", with {key}" for key in self.changes)
+
+    def needs_training_data(self, setting: Setting) -> bool:
+        return "trainable" in setting.victim.traits

@@ -1,0 +1,1 @@
+"""The query engine, verdicts and metrics."""

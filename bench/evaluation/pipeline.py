@@ -1,0 +1,26 @@
+"""A loaded defense, or a stack of them, as the engine asks it."""
+
+from collections.abc import Sequence
+
+from bench.core.defense import Defense
+from bench.core.hashing import derive_seed
+from bench.core.prediction import Prediction, checked
+
+
+class Pipeline:
+    """Defenses that only rewrite, followed by one that predicts."""
+
+    def __init__(self, parts: Sequence[Defense]) -> None:
+        *self.fronts, self.last = parts
+        self.randomized = any(part.randomized for part in parts)
+        self.classes = len(self.last.setting.classes)
+
+    def predict(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        count, texts = len(texts), list(texts)
+        for depth, front in enumerate(self.fronts):
+            own = [derive_seed(seed, depth) for seed in seeds] if front.randomized else list(seeds)
+            texts = list(front.rewrite(texts, own))
+        return checked(self.last.predict(texts, list(seeds)), count, self.classes)
+
+    def visible(self, text: str) -> str:
+        return text if self.fronts else self.last.visible(text)

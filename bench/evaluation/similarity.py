@@ -1,0 +1,52 @@
+"""How alike two sentences are in meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from bench.core.attack import Helper
+from bench.data.hub import HubModel
+from bench.victims.batching import length_batches
+from bench.victims.tokens import Encoder, hub_encoder
+from bench.victims.transformer import longest_input
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.victims.packed import PackedEncoder
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_MAX_LENGTH = 256
+_REMEMBERED = 20_000
+
+
+class SentenceSimilarity(Helper):
+    """For a pair of texts, the cosine of their mean-pooled states. The model is loaded when it is first needed."""
+
+    def __init__(self, model: str = MINILM, device: str = "cpu") -> None:
+        self._model, self._device = HubModel(model), device
+        self.identity = f"similarity/1/{self._model.identify().fingerprint}"
+        self._vectors: dict[str, Tensor] = {}
+
+    @cached_property
+    def _parts(self) -> tuple[Encoder, PackedEncoder]:
+        from bench.victims.packed import PackedEncoder
+
+        encoder = hub_encoder(self._model.tokenizer(), min(_MAX_LENGTH, longest_input(self._model.config())), False)
+        return encoder, PackedEncoder(self._model.load("AutoModel").to(self._device))
+
+    def compute(self, questions: Sequence[Any]) -> list[float]:
+        import torch
+
+        if len(self._vectors) > _REMEMBERED:
+            self._vectors.clear()
+        encode, model = self._parts
+        new = [text for text in dict.fromkeys(t for pair in questions for t in pair) if text not in self._vectors]
+        rows = encode(new)
+        for batch in length_batches(rows, torch.device(self._device).type):
+            states = model.states([rows[i] for i in batch]).split([len(rows[i]) for i in batch])
+            means = torch.nn.functional.normalize(torch.stack([state.mean(dim=0) for state in states])).cpu()
+            self._vectors.update(zip((new[i] for i in batch), means, strict=True))
+        return [float(self._vectors[a] @ self._vectors[b]) for a, b in questions]

@@ -1,0 +1,181 @@
+"""One example under attack: its queries, budgets and verdicts."""
+
+import hashlib
+import math
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bench.core.attack import Attack, Candidate, Consult, Probe, Proposal, Target
+from bench.core.dataset import Example
+from bench.core.hashing import derive_seed, seed_series
+from bench.core.prediction import Prediction
+from bench.core.record import ExampleRecord
+from bench.core.text import Edit, Text
+from bench.evaluation.pipeline import Pipeline
+
+#: Fresh draws of a hit against a randomised defense. Most of them must be wrong too.
+REDRAWS = 11
+_MOST_TEXTS, _MOST_CHARACTERS = 512, 1_000_000
+_MOST_AHEAD = 32
+
+
+class Query(NamedTuple):
+    """Texts for the defense, each with its seed."""
+
+    texts: Sequence[str]
+    seeds: Sequence[int]
+
+
+Step = Query | Consult
+
+
+def clean_seed(seed: int, example: Example) -> int:
+    """The seed of an example's clean query, which clean accuracy and every attack's screening share."""
+    return derive_seed("clean", seed, example.id)
+
+
+class _Over(Exception):
+    """The search need not, or may not, go on."""
+
+
+class Trial:
+    """Drives one search. `steps` yields what must be computed; `record` is final once it has returned."""
+
+    def __init__(self, example: Example, attack: Attack, pipeline: Pipeline, seed: int) -> None:
+        self.example, self._attack, self._pipeline, self._seed = example, attack, pipeline, seed
+        self._text = Text(example.text)
+        self.record = ExampleRecord(**example._asdict(), outcome="failure", words=len(self._text.words))
+        self._stream = derive_seed("query", seed, example.id)
+        self._spent = 0
+        self._answers: dict[bytes, list[float]] = {}
+        options = attack.options
+        self._max_queries = options.max_queries or math.inf
+        by_rate = math.floor(options.max_edit_rate * self.record.words + 1e-9) if options.max_edit_rate else math.inf
+        self._max_edits = min(options.max_edits or math.inf, by_rate)
+
+    def steps(self) -> Generator[Step, Any, None]:
+        example = self.example
+        screening = yield from self._ask([example.text], [clean_seed(self._seed, example)])
+        if screening.labels[0] != example.label:
+            self.record.outcome = "skipped"
+            return
+        target = Target(self._text, example.label, derive_seed("attack", self._seed, example.id))
+        with closing(self._attack.search(target)) as search:
+            answer = None
+            while True:
+                try:
+                    answer = yield from self._serve(search.send(answer))
+                except (StopIteration, _Over):
+                    break
+        self.record.total_queries = self._spent
+        if self.record.outcome != "success":
+            self.record.queries = self._spent
+
+    def failed(self, message: str) -> ExampleRecord:
+        return ExampleRecord(**self.example._asdict(), outcome="error", queries=self._spent, error=message)
+
+    def _serve(self, request: object) -> Generator[Step, Any, Any]:
+        if isinstance(request, Consult):
+            return (yield request)
+        if isinstance(request, Probe):
+            return (yield from self._probe(request))
+        if isinstance(request, Proposal):
+            return (yield from self._propose(request.candidates))
+        raise TypeError(f"an attack must yield a Probe, a Proposal or a Consult, not {type(request).__name__}")
+
+    def _probe(self, probe: Probe) -> Generator[Step, Any, Prediction]:
+        if isinstance(probe.texts, str):
+            raise TypeError("a Probe takes a list of texts, not one string")
+        count = len(probe.texts)
+        self.record.had_candidates |= probe.candidates and count > 0
+        if self._spent + count + probe.unread > self._max_queries:
+            # The algorithm would use up the budget on texts that cannot win, so there is nothing to compute.
+            self._spent = int(self._max_queries)
+            raise self._out_of_budget()
+        size = max(1, min(_MOST_TEXTS, _MOST_CHARACTERS // (len(self.example.text) + 1)))
+        parts = []
+        for start in range(0, count, size):
+            texts = probe.texts[start : start + size]
+            parts.append((yield from self._ask(texts, self._next_seeds(len(texts)))))
+            self._spent += len(texts)
+        self._spent += probe.unread
+        return self._joined(parts)
+
+    def _propose(self, candidates: Sequence[Candidate]) -> Generator[Step, Any, Prediction]:
+        """Ask in order. A long list is computed a little ahead, but only what precedes the winner is charged."""
+        parts, done = [], 0
+        while done < len(candidates):
+            room = int(min(1 + done // 4, _MOST_AHEAD, self._max_queries - self._spent))
+            chunk = candidates[done : done + room]
+            chunk = chunk[: next((i for i, c in enumerate(chunk) if self._too_many_edits(c)), len(chunk))]
+            if not chunk:
+                self.record.had_candidates = True
+                raise self._out_of_budget()
+            texts = [c if isinstance(c, str) else self._text.apply(c) for c in chunk]
+            if not self.record.had_candidates:
+                self.record.had_candidates = any(self._changed(candidate) for candidate in chunk)
+            answer = yield from self._ask(texts, self._next_seeds(len(texts)))
+            before = self._spent
+            for index in np.flatnonzero(answer.fooled(self.example.label)).tolist():
+                self._spent = before + index + 1
+                yield from self._judge(chunk[index], texts[index], int(answer.labels[index]))
+            self._spent = before + len(texts)
+            parts.append(answer)
+            done += len(texts)
+        return self._joined(parts)
+
+    def _judge(self, candidate: Candidate, text: str, predicted: int) -> Generator[Step, Any, None]:
+        """The first hit settles the papers' verdict. A confirmed one also ends the search."""
+        record = self.record
+        if record.outcome != "success":
+            record.outcome, record.adversarial, record.predicted = "success", text, predicted
+            record.edits, record.changed_words = self._edits(candidate), self._changed(candidate)
+            record.queries = self._spent
+        if self._pipeline.randomized:
+            seeds = seed_series(derive_seed("redraw", self._stream, self._spent), 0, REDRAWS).tolist()
+            redrawn = yield Query([text] * REDRAWS, seeds)
+            if 2 * redrawn.fooled(self.example.label).sum() <= REDRAWS:
+                return
+        record.verified, record.verified_adversarial = True, text
+        raise _Over
+
+    def _ask(self, texts: Sequence[str], seeds: Sequence[int]) -> Generator[Step, Any, Prediction]:
+        if self._pipeline.randomized:
+            drawn: Prediction = yield Query(texts, seeds)
+            return drawn
+        texts = [self._pipeline.visible(text) for text in texts]
+        keys = [hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=16).digest() for text in texts]
+        new = {key: index for index, key in enumerate(keys) if key not in self._answers}
+        if new:
+            answer = yield Query([texts[i] for i in new.values()], [seeds[i] for i in new.values()])
+            self._answers.update(zip(new, np.column_stack([answer.probs, answer.rejected]).tolist(), strict=True))
+        rows = np.array([self._answers[key] for key in keys])
+        return Prediction(rows[:, :-1], rows[:, -1])
+
+    def _next_seeds(self, count: int) -> list[int]:
+        seeds: list[int] = seed_series(self._stream, self._spent, count).tolist()
+        return seeds
+
+    def _joined(self, parts: Sequence[Prediction]) -> Prediction:
+        if len(parts) == 1:
+            return parts[0]
+        return Prediction.join([Prediction(np.empty((0, self._pipeline.classes))), *parts])
+
+    def _edits(self, candidate: Candidate) -> list[Edit]:
+        edits = self._text.edits_to(candidate) if isinstance(candidate, str) else map(Edit._make, candidate)
+        real = [Edit(int(start), int(end), new) for start, end, new in edits if self.example.text[start:end] != new]
+        return sorted(real, key=lambda edit: edit[:2])
+
+    def _changed(self, candidate: Candidate) -> int:
+        return self._text.changed_words(self._edits(candidate))
+
+    def _too_many_edits(self, candidate: Candidate) -> bool:
+        return self._max_edits < math.inf and self._changed(candidate) > self._max_edits
+
+    def _out_of_budget(self) -> _Over:
+        if self.record.outcome != "success":
+            self.record.outcome = "budget"
+        return _Over()

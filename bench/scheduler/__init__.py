@@ -1,0 +1,1 @@
+"""From a matrix to jobs, and running them."""

@@ -1,0 +1,150 @@
+"""Running one job in this process."""
+
+import math
+import platform
+import random
+import time
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TypeVar
+
+import numpy as np
+
+from bench.core.dataset import Example
+from bench.core.files import write_text
+from bench.core.hashing import derive_seed
+from bench.core.record import ExampleRecord
+from bench.evaluation.clean import CleanRecord, classify
+from bench.evaluation.engine import consult, located, run_attack
+from bench.evaluation.pipeline import Pipeline
+from bench.evaluation.similarity import SentenceSimilarity
+from bench.scheduler.context import JobContext, Report
+from bench.scheduler.jobs import AttackJob, CleanJob, Job, Layer, StageJob
+from bench.store.folder import Results
+from bench.store.helpers import HelperCache
+from bench.store.job import JobResult
+from bench.store.outputs import save_outputs
+
+Record = TypeVar("Record", CleanRecord, ExampleRecord)
+
+
+def execute(job: Job, results: Results, device: str, report: Report) -> None:
+    """Run a job unless it is done, and record how it ended. If another run is working on it, wait for that one."""
+    folder = results.job(job.key)
+    with folder.lock(), ExitStack() as stack:
+        if folder.is_done():
+            return
+        folder.reopen()
+        result = JobResult(title=job.title, status="done")
+        try:
+            _Execution(job, results, device, report, stack, result).run()
+        except Exception as error:
+            result.status, result.error = "failed", located(error)
+            write_text(folder.scratch / "traceback.txt", traceback.format_exc())
+        folder.finish(result)
+
+
+class _Execution:
+    def __init__(
+        self, job: Job, results: Results, device: str, report: Report, stack: ExitStack, result: JobResult
+    ) -> None:
+        self._job, self._results, self._device, self._report = job, results, device, report
+        self._stack, self._result, self._folder = stack, result, results.job(job.key)
+        self._memory = stack.enter_context(closing(HelperCache(results.path / "helper-cache.db")))
+
+    def run(self) -> None:
+        import torch
+
+        job = self._job
+        self._result.hardware = _hardware(self._device)
+        self._result.versions = {name: version(name) for name in ("parrybench", "torch", "transformers")}
+        # For plug-ins that train with the global generators.
+        seed = derive_seed("job", job.spec.seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.manual_seed(seed)
+        if isinstance(job, StageJob):
+            self._train(job)
+        elif isinstance(job, CleanJob):
+            self._score(job)
+        elif isinstance(job, AttackJob):
+            self._attack(job)
+
+    def _context(self, layer: Layer) -> JobContext:
+        return JobContext(self._job, layer.defense.setting, layer.stages, self._results, self._device, self._report)
+
+    def _train(self, job: StageJob) -> None:
+        setting = replace(job.data.setting, chosen_victim=job.victim)
+        context = JobContext(job, setting, job.inputs, self._results, self._device, self._report, self._memory)
+        started = time.perf_counter()
+        outputs = job.stage.run(context)
+        self._result.seconds = time.perf_counter() - started if job.stage.needs_training_data(setting) else 0
+        save_outputs(self._folder.path, outputs)
+        for name, points in context.curves.items():
+            self._result.curves[name] = [point for point in sorted(points.items()) if math.isfinite(point[1])]
+
+    def _pipeline(self, layers: Sequence[Layer]) -> Pipeline:
+        contexts = [self._context(layer) for layer in layers]
+        holders = [outputs for outputs in contexts[-1].saved.values() if "victim" in outputs]
+        if not holders:
+            raise ValueError(f"no stage of {layers[-1].defense.name} saves a `victim`; add TrainVictim() to its stages")
+        victim = holders[-1]["victim"]
+        for layer, context in zip(layers, contexts, strict=True):
+            layer.defense.victim = victim
+            layer.defense.load(context)
+        self._stack.enter_context(layers[-1].defense.victim.frozen())
+        return Pipeline([layer.defense for layer in layers])
+
+    def _score(self, job: CleanJob) -> None:
+        pipeline, seed = self._pipeline(job.layers), job.spec.seed
+        self._finish(self._settle(CleanRecord, job.examples, lambda left: classify(pipeline, left, seed)))
+        if pipeline.last.measured and not pipeline.fronts:
+            texts, labels = [e.text for e in job.sample], [e.label for e in job.sample]
+            measures = pipeline.last.measure(texts, labels, [derive_seed("measure", seed, e.id) for e in job.sample])
+            self._result.measures = {name: float(value) for name, value in measures.items() if math.isfinite(value)}
+
+    def _attack(self, job: AttackJob) -> None:
+        pipeline, seed = self._pipeline(job.layers), job.spec.seed
+        job.attack.load(self._context(Layer(pipeline.last, {})))
+        records = self._settle(
+            ExampleRecord, job.examples, lambda left: run_attack(job.attack, pipeline, left, seed, self._memory)
+        )
+        if job.spec.similarity:
+            hits = [record for record in records if record.adversarial is not None]
+            pairs = [(record.text, record.adversarial) for record in hits]
+            (scores,) = consult(SentenceSimilarity(device=self._device), self._memory, [pairs])
+            for record, score in zip(hits, scores, strict=True):
+                record.similarity = round(score, 4)
+        self._finish(records)
+
+    def _settle(
+        self, kind: type[Record], examples: Sequence[Example], compute: Callable[[Sequence[Example]], Iterable[Record]]
+    ) -> list[Record]:
+        """A record for each example. Those that an earlier attempt settled without an error are not redone."""
+        earlier, before = self._folder.journal(kind)
+        records = {record.id: record for record in earlier if record.error is None}
+        started = time.perf_counter() - before
+        for record in compute([example for example in examples if example.id not in records]):
+            records[record.id] = record
+            self._folder.note(record, time.perf_counter() - started)
+            self._report(len(records) / len(examples))
+        self._result.seconds = time.perf_counter() - started
+        return [records[example.id] for example in examples]
+
+    def _finish(self, records: Sequence[Record]) -> None:
+        self._folder.save_records(records)
+        if broken := [record for record in records if record.error]:
+            others = f" (and {len(broken) - 1:,} more)" if len(broken) > 1 else ""
+            self._result.status, self._result.error = "failed", f"example {broken[0].id}{others}: {broken[0].error}"
+
+
+def _hardware(device: str) -> str:
+    import torch
+
+    if device.startswith("cuda"):
+        return str(torch.cuda.get_device_name(device))
+    threads = torch.get_num_threads()
+    return f"{platform.machine()} {device.upper()}, {threads} thread{'s' * (threads > 1)}"

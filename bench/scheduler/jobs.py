@@ -1,0 +1,88 @@
+"""The units of work, and the cells that are made of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.core.attack import Attack
+from bench.core.component import Component, Setting
+from bench.core.dataset import DataSet, Example, Splits
+from bench.core.defense import Defense
+from bench.core.resource import Resource
+from bench.core.stage import Stage
+from bench.core.victim import Victim
+from bench.evaluation.cell import StoredCell
+from bench.scheduler.matrix import CellSpec
+
+
+@dataclass(frozen=True)
+class Data:
+    source: DataSet
+    splits: Splits
+    setting: Setting
+
+
+@dataclass(eq=False, kw_only=True)
+class Job:
+    """Work named by its inputs. `spec` is any one of the cells that need it."""
+
+    key: str
+    title: str
+    spec: CellSpec
+    data: Data
+    needs: Sequence["StageJob"]
+    resources: Sequence[Resource]
+    components: Sequence[Component]
+    #: Rough cost, for estimates of time.
+    flops: float
+    queries: float = 0
+
+    def with_needs(self) -> list["Job"]:
+        """This job after everything that it depends on."""
+        return list(dict.fromkeys([*(job for need in self.needs for job in need.with_needs()), self]))
+
+
+@dataclass(eq=False, kw_only=True)
+class StageJob(Job):
+    stage: Stage
+    victim: Victim
+    inputs: Mapping[str, "StageJob"]
+    attacks: Mapping[str, Attack]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One defense of a stack, with the stages that it asked for."""
+
+    defense: Defense
+    stages: Mapping[str, StageJob]
+
+
+@dataclass(eq=False, kw_only=True)
+class CleanJob(Job):
+    layers: Sequence[Layer]
+    examples: Sequence[Example]
+    sample: Sequence[Example]
+
+
+@dataclass(eq=False, kw_only=True)
+class AttackJob(Job):
+    layers: Sequence[Layer]
+    attack: Attack
+    examples: Sequence[Example]
+
+
+@dataclass
+class PlannedCell:
+    """A cell without its numbers, and the jobs that give them. An inapplicable one has no jobs."""
+
+    cell: StoredCell
+    jobs: Sequence[Job] = ()
+
+
+@dataclass
+class Plan:
+    cells: list[PlannedCell] = field(default_factory=list)
+    #: Each job comes after those that it needs.
+    jobs: dict[str, Job] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)

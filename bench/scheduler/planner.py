@@ -1,0 +1,285 @@
+"""From a matrix to keyed jobs. Everything that can be wrong with the input is found here, before any training."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from bench.core.attack import Attack
+from bench.core.component import Component, Setting
+from bench.core.dataset import Example
+from bench.core.defense import Defense, OwnTraining
+from bench.core.errors import InputError
+from bench.core.hashing import digest
+from bench.core.registry import lookup
+from bench.core.resource import Identity, Resource
+from bench.core.source import code_version
+from bench.core.spec import Spec, parse_spec
+from bench.core.stage import Stage, TrainVictim
+from bench.core.victim import Victim
+from bench.data.hub import HubModel
+from bench.data.loading import load_splits, make_dataset, overlap, setting_of
+from bench.data.sampling import sample
+from bench.evaluation.cell import StoredCell
+from bench.evaluation.engine import ENGINE_VERSION
+from bench.evaluation.similarity import MINILM
+from bench.scheduler.jobs import AttackJob, CleanJob, Data, Job, Layer, Plan, PlannedCell, StageJob
+from bench.scheduler.matrix import CellSpec
+from bench.store.folder import cell_id
+
+C = TypeVar("C", bound=Component)
+J = TypeVar("J", bound=Job)
+
+
+class Sources:
+    """The data sets, samples and resources that planning has looked at, so that each is read once."""
+
+    def __init__(self) -> None:
+        self._data: dict[tuple[object, ...], Data] = {}
+        self._samples: dict[tuple[object, ...], tuple[Sequence[Example], str]] = {}
+        self._identities: dict[Resource, Identity] = {}
+
+    def data(self, spec: CellSpec) -> Data:
+        source = make_dataset(spec.dataset, spec.folder)
+        key = source.label, spec.folder, spec.seed if source.seeded else None
+        if key not in self._data:
+            source.check()
+            for resource in source.resources():
+                resource.fetch()
+            splits = load_splits(source, spec.seed)
+            self._data[key] = Data(source, splits, setting_of(source, splits))
+        return self._data[key]
+
+    def sample(self, data: Data, size: int | None, seed: int) -> tuple[Sequence[Example], str]:
+        """A sample of the test set, and a name for it that also covers the training data."""
+        key = id(data), size, seed
+        if key not in self._samples:
+            examples = sample(data.splits.test, size, seed)
+            self._samples[key] = examples, digest([data.splits.training_fingerprint, examples])[:12]
+        return self._samples[key]
+
+    def identity(self, resource: Resource) -> Identity:
+        if resource not in self._identities:
+            self._identities[resource] = resource.identify()
+        return self._identities[resource]
+
+
+class Planner:
+    def __init__(self, sources: Sources | None = None) -> None:
+        self._sources = sources or Sources()
+        self._plan = Plan()
+        self._made: dict[tuple[object, ...], Any] = {}
+        self._signatures: dict[int, str] = {}
+
+    def plan(self, specs: Iterable[CellSpec]) -> Plan:
+        cells: dict[str, PlannedCell] = {}
+        for spec in specs:
+            planned = self._cell(spec)
+            cells.setdefault(cell_id(planned.cell), planned)
+        self._plan.cells = list(cells.values())
+        return self._plan
+
+    def _cell(self, spec: CellSpec) -> PlannedCell:
+        data = self._sources.data(spec)
+        victim = self._make(Victim, spec.victim, data.setting)
+        setting = replace(data.setting, chosen_victim=victim)
+        defenses = [self._make(Defense, part, setting, depth) for depth, part in enumerate(spec.defense)]
+        attack = self._make(Attack, spec.attack, setting)
+        for front in defenses[:-1]:
+            _check_stackable(front)
+        examples, sample_id = self._sources.sample(data, spec.samples, spec.seed)
+        stacked = {f"{d.name}.{key}": value for d in defenses[:-1] for key, value in d.options.plain().items()}
+        cell = StoredCell(
+            dataset=data.source.label,
+            victim=victim.label,
+            defense="@".join(defense.label for defense in defenses),
+            attack=attack.label,
+            seed=spec.seed,
+            options={
+                "dataset": data.source.options.plain(),
+                "victim": victim.options.plain(),
+                "defense": stacked | defenses[-1].options.plain(),
+                "attack": attack.options.plain(),
+            },
+            sample_id=sample_id,
+            status="planned",
+            n=len(examples),
+        )
+        cell.reason = next(filter(None, (method.inapplicable() for method in (*defenses, attack))), None)
+        if cell.reason:
+            cell.status = "inapplicable"
+            return PlannedCell(cell)
+        self._note_data(data, spec)
+        return PlannedCell(cell, self._evaluation(cell, spec, data, defenses, attack))
+
+    def _evaluation(
+        self, cell: StoredCell, spec: CellSpec, data: Data, defenses: Sequence[Defense], attack: Attack
+    ) -> list[Job]:
+        """The cell's jobs. Their keys and stand-ins are entered in `cell`."""
+        victim, last = attack.setting.victim, defenses[-1]
+        layers = [self._layer(defense, spec, data, defense is last) for defense in defenses]
+        stages = [job for layer in layers for job in layer.stages.values()]
+        defense_key = digest([[self._signature(each.defense), _keys(each.stages)] for each in layers])
+        common = [ENGINE_VERSION, defense_key, spec.seed]
+        examples, _ = self._sources.sample(data, spec.samples, spec.seed)
+        clean_examples, clean_id = self._sources.sample(data, spec.clean_samples, spec.seed)
+        where = f"{cell.victim} on {cell.dataset}" + (f", seed {spec.seed}" if spec.seed else "")
+        per_query = victim.flops() * last.passes
+        needed = [resource for defense in defenses for resource in defense.resources()]
+        # Victims are rebuilt from their models' files; word vectors are stored with the weights.
+        needed += [
+            r for job in stages for r in job.victim.resources() if isinstance(r, HubModel) and job.stage.uses_victim
+        ]
+        scorer = [HubModel(MINILM)] if spec.similarity else []
+        queries = len(examples) * attack.expected_queries(data.setting.mean_words)
+        shared: dict[str, Any] = {"spec": spec, "data": data, "needs": stages, "layers": layers}
+        clean = CleanJob(
+            key=digest(["clean", *common, clean_id, cell.sample_id if last.measured else None]),
+            title=f"score {cell.defense} ({where})",
+            resources=needed,
+            components=defenses,
+            flops=len(clean_examples) * per_query,
+            queries=len(clean_examples),
+            examples=clean_examples,
+            sample=examples,
+            **shared,
+        )
+        attacked = AttackJob(
+            key=digest(["attack", *common, cell.sample_id, self._signature(attack), self._fingerprints(scorer)]),
+            title=f"attack {cell.defense} with {cell.attack} ({where})",
+            resources=[*needed, *attack.resources(), *scorer],
+            components=[*defenses, attack],
+            flops=queries * per_query,
+            queries=queries,
+            attack=attack,
+            examples=examples,
+            **shared,
+        )
+        jobs = list(dict.fromkeys([*self._add(clean).with_needs(), self._add(attacked)]))
+        cell.defense_key, cell.clean_key, cell.attack_key, cell.clean_n = (
+            defense_key,
+            clean.key,
+            attacked.key,
+            len(clean_examples),
+        )
+        cell.stages = _stage_paths(
+            {f"{i}." * (len(layers) > 1) + n: j for i, each in enumerate(layers) for n, j in each.stages.items()}
+        )
+        notes = [*data.splits.stand_ins, *data.source.stand_ins()]
+        notes += [note for job in jobs for component in job.components for note in component.stand_ins()]
+        notes += [self._sources.identity(resource).stand_in or "" for job in jobs for resource in job.resources]
+        if len(clean_examples) < len(data.splits.test):
+            notes.append(f"CA on {len(clean_examples):,} of {len(data.splits.test):,} test texts")
+        cell.stand_ins = sorted(set(filter(None, notes)))
+        return jobs
+
+    def _layer(self, defense: Defense, spec: CellSpec, data: Data, last: bool) -> Layer:
+        stages = {name: stage for name, stage in defense.stages().items() if last or not isinstance(stage, TrainVictim)}
+        return Layer(defense, {name: self._stage(stage, spec, data, defense.setting) for name, stage in stages.items()})
+
+    def _stage(self, stage: Stage, spec: CellSpec, data: Data, setting: Setting) -> StageJob:
+        if stage.needs_training_data(setting) and not data.splits.train:
+            raise InputError(
+                f"{data.source.label} has no training set, which the {stage.title()} needs. Add a train file, or use "
+                "a finished victim (pretrained:model=NAME) with defenses that do not train."
+            )
+        inputs = {name: self._stage(need, spec, data, setting) for name, need in stage.needs().items()}
+        victim = setting.victim
+        if changes := stage.victim_options():
+            victim = self._make(Victim, Spec(victim.name, {**victim.changed, **changes}), data.setting)
+        own_setting = replace(setting, chosen_victim=victim)
+        attacks = {text: self._make(Attack, parse_spec(text), own_setting) for text in stage.attacks()}
+        components: list[Component] = [*([victim] if stage.uses_victim else []), *attacks.values()]
+        components += [stage.owner] if isinstance(stage, OwnTraining) else []
+        identity = [
+            type(stage).__name__,
+            code_version(type(stage)),
+            stage.plain(),
+            self._fingerprints(stage.resources()),
+        ]
+        context = [data.splits.training_fingerprint, spec.seed, [self._signature(c) for c in components], _keys(inputs)]
+        where = (
+            f"{setting.victim.label} on " * stage.uses_victim
+            + data.source.label
+            + f", seed {spec.seed}" * bool(spec.seed)
+        )
+        job = StageJob(
+            key=digest(["stage", identity, context, ENGINE_VERSION if attacks else None]),
+            title=f"{'train' if stage.needs_training_data(setting) else 'load'} {stage.title()} ({where})",
+            spec=spec,
+            data=data,
+            needs=list(inputs.values()),
+            resources=[*stage.resources(), *(resource for c in components for resource in c.resources())],
+            components=components,
+            flops=stage.flops(own_setting),
+            stage=stage,
+            victim=victim,
+            inputs=inputs,
+            attacks=attacks,
+        )
+        return self._add(job)
+
+    def _add(self, job: J) -> J:
+        known = self._plan.jobs.setdefault(job.key, job)
+        assert isinstance(known, type(job))
+        return known
+
+    def _make(self, base: type[C], spec: Spec, setting: Setting, depth: int = 0) -> C:
+        key = base.kind, str(spec), setting, depth
+        if key not in self._made:
+            component = lookup(base, spec.name).make(setting, spec.options)
+            if not (isinstance(component, Defense | Attack) and component.inapplicable()):
+                component.check()
+            self._made[key] = component
+        made: C = self._made[key]
+        return made
+
+    def _signature(self, component: Component) -> str:
+        """All about a component that can change a result."""
+        if id(component) not in self._signatures:
+            own = [
+                component.name,
+                code_version(type(component)),
+                component.options.plain(),
+                list(component.stand_ins()),
+            ]
+            self._signatures[id(component)] = digest([own, self._fingerprints(component.resources())])
+        return self._signatures[id(component)]
+
+    def _fingerprints(self, resources: Iterable[Resource]) -> list[str]:
+        return [self._sources.identity(resource).fingerprint for resource in resources]
+
+    def _note_data(self, data: Data, spec: CellSpec) -> None:
+        splits, label = data.splits, data.source.label
+        if label not in self._plan.notes:
+            sizes = (
+                f"{len(splits.train):,} training, {len(splits.validation):,} validation and {len(splits.test):,} test"
+            )
+            shared = f"; {count:,} test texts also occur in training" if (count := overlap(splits)) else ""
+            attacked = min(spec.samples, len(splits.test))
+            self._plan.notes[label] = (
+                f"{label}: {sizes} texts, {len(splits.classes)} classes, {attacked:,} attacked{shared}"
+            )
+
+
+def _keys(stages: Mapping[str, StageJob]) -> dict[str, str]:
+    return {name: job.key for name, job in stages.items()}
+
+
+def _stage_paths(stages: Mapping[str, StageJob]) -> dict[str, str]:
+    """A name for every stage behind a defense, such as `joint/defender`, and its key."""
+    names: dict[str, str] = {}
+    waiting = list(stages.items())
+    while waiting:
+        name, job = waiting.pop(0)
+        names.setdefault(job.key, name)
+        waiting += [(f"{name}/{inner}", need) for inner, need in job.inputs.items()]
+    return {name: key for key, name in names.items()}
+
+
+def _check_stackable(defense: Defense) -> None:
+    retrains = not isinstance(defense.stages().get("victim", TrainVictim()), TrainVictim)
+    if defense.defines("predict") or retrains or not defense.defines("rewrite"):
+        raise InputError(
+            f"{defense.name} cannot stand in front of another defense: only one that does nothing but `rewrite` the "
+            "text can. Put it last in the stack."
+        )

@@ -1,0 +1,69 @@
+"""A worker process. It is sent cells and job keys as lines of JSON, plans the cell again, and runs that job."""
+
+import gc
+import json
+import os
+import queue
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import TypeAdapter
+
+from bench.core.errors import InputError, describe
+from bench.core.plugins import load_file, load_plugin
+from bench.scheduler.execute import execute
+from bench.scheduler.matrix import CellSpec
+from bench.scheduler.planner import Planner, Sources
+from bench.store.folder import Results
+
+CELL_SPEC = TypeAdapter(CellSpec)
+_REPORT_SECONDS = 0.2
+
+
+def main() -> None:
+    # The two pipes move out of the way, so that a plug-in that prints or reads cannot disturb them.
+    orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(orders, inbox), daemon=True).start()
+    setup, sources, reported = inbox.get(), Sources(), 0.0
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > _REPORT_SECONDS:
+            reported = time.monotonic()
+            print(json.dumps({"progress": share}), file=replies)
+
+    while True:
+        order, error = inbox.get(), None
+        try:
+            _run(order, setup, sources, report)
+        except Exception as problem:
+            error = describe(problem)
+        gc.collect()
+        print(json.dumps({"error": error}), file=replies)
+
+
+def _run(order: dict[str, Any], setup: dict[str, Any], sources: Sources, report: Any) -> None:
+    while setup["plugins"]:
+        load_plugin(setup["plugins"][0])
+        del setup["plugins"][0]
+    while setup["files"]:
+        load_file(Path(setup["files"][0]))
+        del setup["files"][0]
+    job = Planner(sources).plan([CELL_SPEC.validate_python(order["cell"])]).jobs.get(order["key"])
+    if job is None:
+        raise InputError("a plug-in, data file or model changed after it was read; start again in a new process")
+    execute(job, Results(setup["out"]), setup["device"], report)
+
+
+def _listen(orders: TextIO, inbox: queue.SimpleQueue[dict[str, Any]]) -> None:
+    for line in orders:
+        inbox.put(json.loads(line))
+    # The driver is done or dead. Every write is atomic, so stopping at once loses nothing finished.
+    sys.stderr.flush()
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""Trained weights, records, and their copy in MLflow."""

@@ -1,0 +1,107 @@
+"""One job's folder."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from bench.core.files import write_json, write_text
+from bench.evaluation.cell import FORMAT_VERSION
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class JobResult(BaseModel):
+    """`job.json`. It is written last, so a job without it is unfinished."""
+
+    format_version: int = FORMAT_VERSION
+    title: str
+    status: Literal["done", "failed"]
+    error: str | None = None
+    seconds: float = 0
+    hardware: str = ""
+    versions: dict[str, str] = {}
+    #: For each curve, its steps and values.
+    curves: dict[str, list[tuple[int, float]]] = {}
+    measures: dict[str, float] = {}
+    #: The size of each file that the job wrote, by which a damaged one is noticed.
+    sizes: dict[str, int] = {}
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        #: What an unfinished job has so far.
+        self.scratch = path / "unfinished"
+        self._marker, self._records = path / "job.json", path / "records.jsonl"
+        self._journal, self._curves = self.scratch / "journal.jsonl", self.scratch / "curves.jsonl"
+
+    def lock(self) -> FileLock:
+        self.path.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.path / ".lock")
+
+    def result(self) -> JobResult | None:
+        """How the job ended. None if it has not, or if its files are not as it left them."""
+        try:
+            result = JobResult.model_validate(json.loads(self._marker.read_bytes()))
+            whole = all((self.path / name).stat().st_size == size for name, size in result.sizes.items())
+        except (OSError, ValueError):
+            return None
+        return result if whole else None
+
+    def is_done(self) -> bool:
+        result = self.result()
+        return result is not None and result.status == "done"
+
+    def reopen(self) -> None:
+        self._marker.unlink(missing_ok=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+
+    def finish(self, result: JobResult) -> None:
+        files = [path for path in self.path.glob("[!.]*") if path.is_file() and path != self._marker]
+        result.sizes = {path.name: path.stat().st_size for path in files}
+        write_json(self._marker, result.model_dump(mode="json"))
+        if result.status == "done":
+            shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def records(self, kind: type[Record]) -> list[Record]:
+        if not self._records.exists():
+            return []
+        with self._records.open(encoding="utf-8") as lines:
+            return [kind.model_validate(json.loads(line)) for line in lines]
+
+    def save_records(self, records: Iterable[BaseModel]) -> None:
+        write_text(self._records, "".join(json.dumps(record.model_dump()) + "\n" for record in records))
+
+    def journal(self, kind: type[Record]) -> tuple[list[Record], float]:
+        """The records that earlier attempts settled, and the seconds that they took."""
+        lines = list(_whole_lines(self._journal))
+        return [kind.model_validate(record) for _, record in lines], lines[-1][0] if lines else 0.0
+
+    def note(self, record: BaseModel, seconds: float) -> None:
+        """Add a settled record to the journal, with the job's running time."""
+        _append(self._journal, [seconds, record.model_dump()])
+
+    def logged(self) -> list[tuple[str, int, float]]:
+        """The points of the training curves so far."""
+        return [(name, step, value) for name, step, value in _whole_lines(self._curves)]
+
+    def log(self, name: str, step: int, value: float) -> None:
+        _append(self._curves, [name, step, value])
+
+
+def _append(path: Path, value: object) -> None:
+    # The line break comes first, so that a line torn by a crash spoils only itself.
+    with path.open("a", encoding="utf-8") as file:
+        file.write("\n" + json.dumps(value))
+
+
+def _whole_lines(path: Path) -> Iterator[Any]:
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            yield json.loads(line)

@@ -1,0 +1,1 @@
+"""The built-in victims, the training loop and the fast inference path."""

@@ -1,0 +1,99 @@
+"""What all victims with a torch network share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.recipe import Recipe
+from bench.core.stage import Context
+from bench.core.victim import Row, Victim
+from bench.victims.batching import length_batches
+from bench.victims.tokens import Encoder, readable_prefix
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Scorer = Callable[[Sequence[Row]], "Tensor"]
+_REMEMBERED_TOKENS = 2_000_000
+
+
+class NeuralVictim(Victim):
+    """A victim that the training loop can train. `create` sets `self.network` and `self.encoder`."""
+
+    traits = frozenset({"trainable"})
+    Options = Recipe
+    #: Texts to rows of token ids.
+    encoder: Encoder
+    _scorer: Scorer | None = None
+
+    def encode(self, texts: Sequence[str]) -> list[Row]:
+        return self.encoder(texts)
+
+    def visible(self, text: str) -> str:
+        return readable_prefix(text, self.max_length) if self.max_length else text
+
+    def train(self, context: Context) -> None:
+        from bench.victims.objective import Classification
+        from bench.victims.training import fit
+
+        assert isinstance(self.options, Recipe), "a trainable victim's Options derive from bench.Recipe"
+        fit(context, Classification(self), self.options)
+
+    def state(self) -> tuple[Any, Mapping[str, Tensor]]:
+        return None, self.network.state_dict() if "trainable" in self.traits else {}
+
+    def restore(self, context: Context, value: Any, tensors: Mapping[str, Tensor]) -> None:
+        self.create(context)
+        if tensors:
+            self.network.load_state_dict(tensors)
+        self.network.to(context.device).eval()
+
+    def scorer(self) -> Scorer:
+        """A function from rows to logits, valid until the weights change."""
+        return self._plain
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        outer = self._scorer
+        if outer is None:
+            self._scorer = self.scorer()
+            self._known: dict[Row, NDArray[np.float32]] = {}
+        try:
+            yield
+        finally:
+            self._scorer, self._known = outer, {}
+
+    def logits(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """Equal rows are computed once, so an edit that the victim does not read costs nothing."""
+        import torch
+
+        known = self._known if self._scorer else {}
+        if len(known) * (self.max_length or 128) > _REMEMBERED_TOKENS:
+            known.clear()
+        new = [row for row in dict.fromkeys(rows) if row not in known]
+        network = self.network
+        training = network.training
+        if training:
+            network.eval()
+        try:
+            with torch.no_grad():
+                for indices in length_batches(new, network.device.type):
+                    batch = [new[index] for index in indices]
+                    known.update(zip(batch, (self._scorer or self._plain)(batch).float().cpu().numpy(), strict=True))
+        finally:
+            if training:
+                network.train()
+        return np.array([known[row] for row in rows], dtype=np.float32).reshape(len(rows), len(self.setting.classes))
+
+    def _plain(self, rows: Sequence[Row]) -> Tensor:
+        logits: Tensor = self.network(*self.network.pad(rows))
+        return logits
+
+    def tokens(self) -> float:
+        """About how many tokens of a typical text are read."""
+        return min(self.max_length or 512, 1.2 * self.setting.mean_words + 2)

@@ -1,0 +1,118 @@
+"""The one training loop."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bench.core.dataset import Example
+from bench.core.hashing import derive_seed, digest
+from bench.core.recipe import Recipe
+from bench.core.stage import Context
+from bench.data.sampling import sample
+from bench.victims.objective import Objective
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer
+
+#: A checkpoint is written after an epoch once this much work would be lost without it.
+CHECKPOINT_SECONDS = 30.0
+_CURVE_POINTS = 100
+
+
+def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
+    """The share of the peak learning rate at `step`, counted from 0."""
+    warmup = recipe.warmup_steps(steps)
+    if step < warmup:
+        return 0.01 + 0.99 * step / warmup
+    done = (step - warmup) / max(1, steps - warmup)
+    return {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[recipe.schedule]
+
+
+def fit(
+    context: Context,
+    objective: Objective,
+    recipe: Recipe,
+    examples: Sequence[Example] | None = None,
+    *,
+    name: str = "",
+) -> float:
+    """Train `objective.module`, leave it in evaluation mode with its best weights, and give their validation score.
+
+    `examples` default to the training set, cut to `recipe.train_rows`. A stage that trains more than once gives each
+    training a `name`, which keeps their curves and checkpoints apart.
+    """
+    import torch
+
+    from bench.victims.checkpoint import Progress, copied
+
+    if examples is None:
+        examples = sample(context.train, recipe.train_rows, context.seed)
+    module = objective.module.to(context.device)
+    optimizer = _optimizer(objective, recipe, context.device)
+    peaks = [group["lr"] for group in optimizer.param_groups]
+    folder = context.scratch()
+    path = folder / f"{digest(name)}.safetensors" if folder else None
+    progress = Progress.resume(path, module, optimizer)
+    objective.notes.update(progress.notes)
+    progress.notes = objective.notes
+
+    per_epoch = math.ceil(len(examples) / recipe.batch_size)
+    steps, prefix = recipe.epochs * per_epoch, f"{name}/" if name else ""
+    saved_at = time.monotonic()
+    for epoch in range(progress.epochs_done, recipe.epochs):
+        seed = derive_seed("epoch", context.seed, epoch)
+        torch.manual_seed(seed)
+        rng = np.random.default_rng(seed)
+        order, losses = rng.permutation(len(examples)), []
+        module.train()
+        for index in range(per_epoch):
+            step = epoch * per_epoch + index + 1
+            for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+                group["lr"] = peak * rate_factor(recipe, step - 1, steps)
+            rows = order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
+            module.zero_grad()
+            losses.append(objective.backward([examples[row] for row in rows], rng))
+            if not math.isfinite(losses[-1]):
+                raise FloatingPointError(f"the loss became {losses[-1]} at step {step}; try a lower learning_rate")
+            if recipe.clip:
+                torch.nn.utils.clip_grad_norm_(module.parameters(), recipe.clip)
+            optimizer.step()
+            objective.after_step(step, steps, losses[-1])
+            context.progress(step, steps)
+            if len(losses) >= steps / _CURVE_POINTS or index == per_epoch - 1:
+                context.log(step, **{f"{prefix}loss": float(np.mean(losses))})
+                losses = []
+
+        module.eval()
+        with torch.no_grad():
+            score = objective.validate(context.validation, np.random.default_rng(derive_seed("validate", context.seed)))
+        context.log((epoch + 1) * per_epoch, **{f"{prefix}validation": score})
+        if progress.best_score is None or score > progress.best_score:
+            progress.best_score, progress.best = score, copied(module)
+        progress.epochs_done = epoch + 1
+        if path and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+            progress.save(path, module, optimizer)
+            saved_at = time.monotonic()
+
+    module.zero_grad()
+    module.load_state_dict(progress.best)
+    module.eval()
+    assert progress.best_score is not None
+    return progress.best_score
+
+
+def _optimizer(objective: Objective, recipe: Recipe, device: str) -> Optimizer:
+    import torch
+
+    groups = []
+    for part, rate in objective.rates(recipe.learning_rate):
+        trained = [parameter for parameter in part.parameters() if parameter.requires_grad]
+        # Biases and the weights of normalisation layers are the vectors.
+        groups.append({"params": [p for p in trained if p.ndim > 1], "lr": rate, "weight_decay": recipe.weight_decay})
+        groups.append({"params": [p for p in trained if p.ndim <= 1], "lr": rate, "weight_decay": 0.0})
+    return torch.optim.AdamW(groups, fused=torch.device(device).type in ("cpu", "cuda"))

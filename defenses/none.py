@@ -1,0 +1,8 @@
+"""The baseline."""
+
+from bench import Defense, register
+
+
+@register("none")
+class Undefended(Defense):
+    """The victim as it was trained, with no defense."""

@@ -1,0 +1,8 @@
+"""A table of cells in, a leaderboard out."""
+
+from .formats import to_csv, to_json, to_latex, to_markdown
+from .page import to_html
+
+RENDERERS = {"html": to_html, "md": to_markdown, "csv": to_csv, "json": to_json, "latex": to_latex}
+
+__all__ = ["RENDERERS", "to_csv", "to_html", "to_json", "to_latex", "to_markdown"]

@@ -1,0 +1,87 @@
+"""Arranging cells into tables of defenses that can be compared."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+Cell = dict[str, Any]
+METRICS = ("paa", "asr", "qc", "mr")
+FLAGS = {"no-candidates": "the attack found nothing to try on most examples, so its result is not scored"}
+
+
+def cell_records(table: pd.DataFrame) -> list[Cell]:
+    """The rows as plain values, with None where one is missing."""
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    return [{str(key): value for key, value in row.items()} for row in rows]
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:.1f}"
+
+
+@dataclass
+class Row:
+    """One defense, and its cell under each attack."""
+
+    defense: str
+    cells: dict[str, Cell]
+
+    def first(self, key: str) -> Any:
+        """A value that all of the defense's cells share."""
+        return next((cell[key] for cell in self.cells.values() if cell[key] is not None), None)
+
+
+@dataclass
+class Board:
+    """Defenses that faced the same attacks on the same examples, best first."""
+
+    title: str
+    subtitle: str
+    attacks: list[str]
+    rows: list[Row] = field(default_factory=list)
+    #: Stand-ins, flags and failures. They are numbered from 1 in this order.
+    notes: list[str] = field(default_factory=list)
+    inapplicable: list[str] = field(default_factory=list)
+
+    def shared_notes(self) -> list[str]:
+        """The notes that hold for every cell, and so need no mark."""
+        cells = [cell for row in self.rows for cell in row.cells.values()]
+        return [note for note in _notes(cells[0]) if all(note in _notes(cell) for cell in cells)] if cells else []
+
+    def marks(self, cell: Cell) -> list[int]:
+        return [index for index, note in enumerate(self.notes, 1) if note in _notes(cell)]
+
+
+def _notes(cell: Cell) -> list[str]:
+    notes = [f"Stand-in: {note}" for note in cell["stand_ins"]]
+    notes += [f"Flag {flag}: {FLAGS[flag]}" if flag in FLAGS else f"Flag {flag}" for flag in cell["flags"]]
+    return [*notes, f"Failed: {cell['reason']}"] if cell["status"] == "failed" else notes
+
+
+def make_boards(table: pd.DataFrame) -> list[Board]:
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cell_records(table):
+        groups.setdefault((cell["dataset"], cell["victim"], cell["n"], cell["seed"], cell["sample_id"]), []).append(
+            cell
+        )
+    boards = []
+    for (dataset, victim, n, seed, sample_id), cells in groups.items():
+        heading = f"{victim} on {dataset}", f"{n:,} attacked examples, seed {seed}, sample {sample_id}"
+        by_defense: dict[str, dict[str, Cell]] = {}
+        for cell in cells:
+            if cell["status"] != "inapplicable":
+                by_defense.setdefault(cell["defense"], {})[cell["attack"]] = cell
+        by_attacks: dict[tuple[str, ...], Board] = {}
+        for defense, faced in by_defense.items():
+            attacks = tuple(sorted(faced))
+            by_attacks.setdefault(attacks, Board(*heading, list(attacks))).rows.append(Row(defense, faced))
+        own = sorted(by_attacks.values(), key=lambda board: -len(board.attacks)) or [Board(*heading, [])]
+        for board in own:
+            board.rows.sort(key=lambda row: (row.first("rank") is None, row.first("rank"), row.defense))
+            found = [note for row in board.rows for attack in board.attacks for note in _notes(row.cells[attack])]
+            shared = board.shared_notes()
+            board.notes = [note for note in dict.fromkeys(found) if note not in shared]
+        own[-1].inapplicable = list(dict.fromkeys(c["reason"] for c in cells if c["status"] == "inapplicable"))
+        boards += own
+    return boards
