@@ -1,4 +1,4 @@
-"""PWWS: Ren et al. (2019), "Generating Natural Language Adversarial Examples through Probability Weighted Word Saliency"."""
+"""PWWS, the probability weighted word saliency attack of Ren et al. (2019)."""
 
 from collections.abc import Generator, Sequence
 from itertools import accumulate
@@ -24,7 +24,7 @@ class Move(NamedTuple):
 class Pwws(bench.Attack):
     """Swap in WordNet synonyms, ordered by word saliency times effect (Ren et al., 2019)."""
 
-    Options = WordOptions  # type: ignore[assignment]
+    Options = WordOptions
     options: WordOptions
 
     def resources(self) -> Sequence[Resource]:

@@ -31,7 +31,7 @@ class Defense(Method):
         return self.victim.predict(self.rewrite(texts, seeds))
 
     def rewrite(self, texts: Sequence[str], seeds: Sequence[int]) -> Sequence[str]:
-        """Change each text before the victim sees it. A defense that does no more can be stacked in front of another."""
+        """Change each text before the victim sees it. A defense that does no more can stand in front of another."""
         return texts
 
     def train(self, context: Context) -> Outputs:

@@ -31,4 +31,4 @@ def seed_series(base: int, first: int, count: int) -> Seeds:
     state = np.uint64(base) + np.arange(first + 1, first + count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((state ^ (state >> np.uint64(31))) >> np.uint64(1)).astype(np.int64)
+    return np.asarray((state ^ (state >> np.uint64(31))) >> np.uint64(1), dtype=np.int64)

@@ -39,7 +39,8 @@ class Options(BaseModel):
         readings: list[Any] = [None, text] if text == "null" else [text]
         with suppress(ValueError):
             readings.append(json.loads("null" if text.lower() == "none" else text))
-        adapter: TypeAdapter[Any] = TypeAdapter(cls.model_fields[key].annotation)
+        annotation: Any = cls.model_fields[key].annotation
+        adapter = TypeAdapter(annotation)
         for reading in readings:
             with suppress(ValueError):
                 return adapter.validate_python(reading)

@@ -52,7 +52,7 @@ class Prediction:
 
 
 def checked(answer: object, texts: int, classes: int) -> Prediction:
-    """`answer`, if it is a well-formed prediction. A malformed one must fail loudly, or it would pass for robustness."""
+    """`answer`, if it is a well-formed prediction. A malformed one must fail, or it would pass for robustness."""
     if not isinstance(answer, Prediction):
         raise TypeError(f"predict returned {type(answer).__name__}; return bench.Prediction(probs)")
     if answer.probs.shape != (texts, classes):

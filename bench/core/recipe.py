@@ -27,6 +27,8 @@ class Recipe(Options):
     """How the rate falls after the warm-up."""
     clip: float | None = Field(default=None, gt=0)
     """Largest gradient norm."""
+    group_by_length: bool = False
+    """Batch texts of similar length together, which saves the time spent on padding."""
     train_rows: int | None = Field(default=None, ge=2)
     """Train on only this many rows, spread over the classes."""
 

@@ -10,7 +10,7 @@ _OFFICIAL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages"
 
 
 def find_package(package: str) -> Path | None:
-    """A package such as `corpora/wordnet`, as a folder or zip file: in `PARRY_DATA`, the cache or NLTK's own folders."""
+    """A package such as `corpora/wordnet`, as a folder or zip file: in `PARRY_DATA`, the cache or NLTK's folders."""
     roots = [provided("nltk_data"), cache_folder() / "nltk_data"]
     roots += [Path(folder) for folder in os.environ.get("NLTK_DATA", "~/nltk_data").split(os.pathsep) if folder]
     paths = (root.expanduser() / name for root in roots if root for name in (package, f"{package}.zip"))

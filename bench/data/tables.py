@@ -173,8 +173,9 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
         try:
             value = json.loads(line.rstrip())
         except (ValueError, RecursionError) as error:
+            at = number + getattr(error, "lineno", 1) - 1
             raise InputError(
-                f"{path}, line {number + getattr(error, 'lineno', 1) - 1}: not valid JSON ({getattr(error, 'msg', error)}). "
+                f"{path}, line {at}: not valid JSON ({getattr(error, 'msg', error)}). "
                 "Give one object a line, or one list of objects."
             ) from None
         if listed:

@@ -59,6 +59,8 @@ class _Execution:
         import torch
 
         job = self._job
+        if self._device.startswith("cuda"):
+            torch.cuda.set_device(self._device)
         self._result.hardware = _hardware(self._device)
         self._result.versions = {name: version(name) for name in ("parrybench", "torch", "transformers")}
         # For plug-ins that train with the global generators.

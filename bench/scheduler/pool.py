@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, Protocol
 
 from bench.core.source import ROOT
@@ -26,6 +27,8 @@ _START = (
     "import json, sys; sys.path.append(sys.argv[1]); from bench.scheduler.worker import main; "
     "sys.path[:] = json.loads(sys.argv[2]); main()"
 )
+# glibc otherwise hands each large tensor back to the system, and every training step faults the pages in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 class Watcher(Protocol):
@@ -67,7 +70,7 @@ class Backlog:
 
 def run_here(backlog: Backlog, results: Results, device: str, watcher: Watcher) -> None:
     while job := backlog.take():
-        execute(job, results, device, lambda share: watcher.advanced(job, share))  # type: ignore[arg-type]
+        execute(job, results, device, partial(watcher.advanced, job))
         backlog.settle(job)
 
 
@@ -83,7 +86,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             # The driver has fetched what can be had, so a worker must come to the same stand-ins without trying.
-            env=os.environ | limits | {"PARRY_OFFLINE": "1"},
+            env=_KEEP_MEMORY | dict(os.environ) | limits | {"PARRY_OFFLINE": "1"},
             encoding="utf-8",
             errors="replace",
             # Ctrl-C reaches the driver alone, which then stops its workers.

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shlex
+import shutil
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -129,10 +132,6 @@ def _plugin_files(jobs: Sequence[Job]) -> list[str] | None:
 
 def _command() -> str:
     """How to call `parry` here: by its path if its environment is not active."""
-    import os
-    import shutil
-    import sys
-
     beside = Path(sys.executable).with_name("parry")
     if not beside.exists() or shutil.which("parry") == str(beside):
         return "parry"

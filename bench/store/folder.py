@@ -34,7 +34,7 @@ class Results:
             raise InputError(f"{self._marker} is not Parrybench's, or is damaged. Choose another --out.") from None
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has format version {version}, and this Parrybench reads up to {FORMAT_VERSION}. Upgrade it."
+                f"{self.path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade it."
             )
         return header
 

@@ -65,7 +65,7 @@ def _params(cell: StoredCell, kinds: tuple[str, ...]) -> dict[str, str]:
 
 
 def _defense_run(results: Results, cell: StoredCell) -> _Run:
-    curves = {}
+    curves: dict[str, list[tuple[int, float]]] = {}
     for stage, key in cell.stages.items():
         result = results.job(key).result()
         curves |= {_key(f"{stage}/{name}"): points for name, points in (result.curves if result else {}).items()}

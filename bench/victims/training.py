@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 #: A checkpoint is written after an epoch once this much work would be lost without it.
 CHECKPOINT_SECONDS = 30.0
 _CURVE_POINTS = 100
+_BATCHES_IN_POOL = 16
 
 
 def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
@@ -31,6 +32,18 @@ def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
         return 0.01 + 0.99 * step / warmup
     done = (step - warmup) / max(1, steps - warmup)
     return {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[recipe.schedule]
+
+
+def epoch_batches(examples: Sequence[Example], recipe: Recipe, rng: np.random.Generator) -> list[list[Example]]:
+    """The examples in shuffled batches. Grouping sorts only within random pools, so batches differ between epochs."""
+    order, size = [examples[index] for index in rng.permutation(len(examples))], recipe.batch_size
+    if recipe.group_by_length:
+        pools = (
+            order[start : start + size * _BATCHES_IN_POOL] for start in range(0, len(order), size * _BATCHES_IN_POOL)
+        )
+        order = [example for pool in pools for example in sorted(pool, key=lambda example: len(example.text))]
+    batches = [order[start : start + size] for start in range(0, len(order), size)]
+    return [batches[index] for index in rng.permutation(len(batches))]
 
 
 def fit(
@@ -68,15 +81,14 @@ def fit(
         seed = derive_seed("epoch", context.seed, epoch)
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        order, losses = rng.permutation(len(examples)), []
+        losses = []
         module.train()
-        for index in range(per_epoch):
+        for index, batch in enumerate(epoch_batches(examples, recipe, rng)):
             step = epoch * per_epoch + index + 1
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * rate_factor(recipe, step - 1, steps)
-            rows = order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
             module.zero_grad()
-            losses.append(objective.backward([examples[row] for row in rows], rng))
+            losses.append(objective.backward(batch, rng))
             if not math.isfinite(losses[-1]):
                 raise FloatingPointError(f"the loss became {losses[-1]} at step {step}; try a lower learning_rate")
             if recipe.clip:

@@ -109,7 +109,7 @@ class BertTiny(Bert):
         # About 600 steps, whatever the size of the training set.
         epochs = min(20, math.ceil(600 * 32 / max(1, setting.train_rows)))
         small = {"model": BERT_TINY, "epochs": epochs, "learning_rate": 2e-4, "batch_size": 32, "warmup": 0.1}
-        return super().defaults(setting) | small | {"dropout": 0.1}
+        return super().defaults(setting) | small | {"dropout": 0.1, "group_by_length": True}
 
 
 @register("pretrained")
@@ -134,7 +134,8 @@ class Pretrained(HubVictim):
         kinds = self.model.config().get("architectures") or ["model of unknown kind"]
         if not any(kind.endswith("ForSequenceClassification") for kind in kinds):
             raise InputError(
-                f"{self.model.name} is a {kinds[0]}, not a finished classifier. To train it, use bert:model={self.model.name}."
+                f"{self.model.name} is a {kinds[0]}, not a finished classifier. "
+                f"To train it, use bert:model={self.model.name}."
             )
         self.class_order()
 
@@ -146,7 +147,7 @@ class Pretrained(HubVictim):
         if len(outputs) != len(classes):
             raise InputError(
                 f"{self.model.name} has the {len(outputs)} classes {outputs[:10]}, but the data has "
-                f"{list(self.setting.classes)[:10]}. Choose a model for this task, or list all classes with FILE:classes=."
+                f"{list(self.setting.classes)[:10]}. Choose a model for this task, or give FILE:classes=."
             )
         names = [
             name.strip().casefold() for name in (self.options.labels.split(",") if self.options.labels else outputs)
@@ -157,7 +158,7 @@ class Pretrained(HubVictim):
         if unnamed and not self.options.labels:
             return list(range(len(classes)))
         raise InputError(
-            f"The outputs {outputs} of {self.model.name} cannot be matched to the classes {list(self.setting.classes)}. "
+            f"The outputs {outputs} of {self.model.name} do not match the classes {list(self.setting.classes)}. "
             f"Give the class of each output in order, as in labels='{','.join(self.setting.classes)}'."
         )
 
