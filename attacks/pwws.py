@@ -39,7 +39,7 @@ class Pwws(bench.Attack):
         return 5.5 * words
 
     def search(self, target: Target) -> Search:
-        sentence = Sentence.of(target.text, compat=self.options.compat is not None)
+        sentence = Sentence.of(target.text, self.options.copies("text"))
         if not sentence.words:
             return
         original, unknowns = yield from sentence.probe_unknowns()
@@ -54,10 +54,8 @@ class Pwws(bench.Attack):
 
     def moves(self, sentence: Sentence, label: int, original: float) -> Generator[Probe, Any, list[Move]]:
         """The best synonym of each editable word."""
-        parts = self._tagger.parts(sentence.lowered)
-        synonyms = [
-            wordnet_synonyms(w, part, sentence.rebuilt) for w, part in zip(sentence.lowered, parts, strict=True)
-        ]
+        parts, fragments = self._tagger.parts(sentence.lowered), self.options.copies("fragments")
+        synonyms = [wordnet_synonyms(w, part, fragments) for w, part in zip(sentence.lowered, parts, strict=True)]
         editable = [index for index in range(len(sentence)) if sentence.editable(index)]
         # Each word's synonyms are followed by the unchanged text, which a randomised defense answers afresh.
         groups = [

@@ -15,36 +15,41 @@ _FORMS_OF_BE = frozenset({"be", "is", "are", "am"})
 _OPENATTACK_TOKEN = re.compile(r"\w+|[^\w\s]+")
 
 
+Quirk = Literal["text", "fragments", "threshold", "window", "leak", "last-word", "softmax"]
+
+
 class WordOptions(bench.Attack.Options):
-    compat: Literal["openattack"] | None = None
-    """Behave exactly as OpenAttack 2.1.1 does, bugs included."""
+    compat: Literal["openattack"] | Quirk | None = None
+    """Behave as OpenAttack 2.1.1 does, bugs included; or in just one respect, to measure its effect."""
+
+    def copies(self, quirk: Quirk) -> bool:
+        return self.compat in ("openattack", quirk)
 
 
 class Sentence:
     """The text that an attack edits, split into words.
 
     By default it is the user's text, and an edit changes only its own span. OpenAttack instead lower-cases it and
-    puts one space between all tokens, which `rebuilt` reproduces.
+    joins its tokens with single spaces; such a sentence is `rebuilt`.
     """
 
-    def __init__(self, text: Text, words: Sequence[Word] | None = None, rebuilt: bool = False) -> None:
-        self.text, self.rebuilt = text, rebuilt
-        self.words = text.words if words is None else words
-        self.lowered = [word.text.lower() for word in self.words]
+    def __init__(self, text: Text, words: Sequence[Word], original: str, rebuilt: bool) -> None:
+        self.text, self.words, self.rebuilt, self._original = text, words, rebuilt, original
+        self.lowered = [word.text.lower() for word in words]
 
     @classmethod
-    def of(cls, text: Text, compat: bool) -> "Sentence":
-        if not compat:
-            return cls(text)
-        return cls.spaced(_OPENATTACK_TOKEN.findall(text.string.lower()))
+    def of(cls, text: Text, rebuilt: bool) -> "Sentence":
+        if rebuilt:
+            return cls.spaced(openattack_tokens(text.string.lower()), text.string.lower())
+        return cls(text, text.words, text.string, rebuilt=False)
 
     @classmethod
-    def spaced(cls, tokens: Sequence[str]) -> "Sentence":
+    def spaced(cls, tokens: Sequence[str], original: str) -> "Sentence":
         words, start = [], 0
         for token in tokens:
             words.append(Word(token, start, start + len(token)))
             start += len(token) + 1
-        return cls(Text(" ".join(tokens)), words, rebuilt=True)
+        return cls(Text(" ".join(tokens)), words, original, rebuilt=True)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -61,8 +66,12 @@ class Sentence:
     def probe_unknowns(self, count: int | None = None) -> Generator[Probe, Any, tuple[NDArray[np.float64], Prediction]]:
         """Ask for the text, and for it with each of the first `count` words in turn replaced by [UNK]."""
         edits = [word.becomes(UNK) for word in self.words[:count]]
-        answer: Prediction = yield Probe(self.text.variants([Edit(0, 0, ""), *edits]))
+        answer: Prediction = yield Probe(self.text.variants([Edit(0, len(self.text.string), self._original), *edits]))
         return answer.probs[0], answer[1:]
+
+
+def openattack_tokens(text: str) -> list[str]:
+    return _OPENATTACK_TOKEN.findall(text)
 
 
 def importance(original: NDArray[np.float64], unknowns: Prediction, label: int) -> NDArray[np.float64]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.core.attack import Attack as Attack
+    from bench.core.attack import Claim as Claim
     from bench.core.attack import Consult as Consult
     from bench.core.attack import Helper as Helper
     from bench.core.attack import Probe as Probe
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from bench.core.dataset import Splits as Splits
     from bench.core.defense import Defense as Defense
     from bench.core.errors import InputError as InputError
+    from bench.core.errors import suggest as suggest
     from bench.core.hashing import derive_seed as derive_seed
     from bench.core.network import Network as Network
     from bench.core.options import Options as Options
@@ -34,9 +36,13 @@ if TYPE_CHECKING:
     from bench.core.text import Text as Text
     from bench.core.text import Word as Word
     from bench.core.victim import Victim as Victim
+    from bench.data.counterfitted import CounterFitted as CounterFitted
+    from bench.data.download import cache_folder as cache_folder
     from bench.data.hub import BERT_BASE as BERT_BASE
     from bench.data.hub import BERT_TINY as BERT_TINY
     from bench.data.hub import HubModel as HubModel
+    from bench.data.sampling import sample as sample
+    from bench.data.sampling import spread as spread
     from bench.data.stopwords import ATTACK_STOP_WORDS as ATTACK_STOP_WORDS
     from bench.data.stopwords import NLTK_STOP_WORDS as NLTK_STOP_WORDS
     from bench.data.tagging import Tagger as Tagger
@@ -49,17 +55,20 @@ if TYPE_CHECKING:
     from bench.scheduler.views import render as render
     from bench.scheduler.views import results as results
     from bench.scheduler.views import sync as sync
+    from bench.victims.batching import length_batches as length_batches
+    from bench.victims.masked_lm import MaskedLM as MaskedLM
     from bench.victims.neural import NeuralVictim as NeuralVictim
     from bench.victims.objective import Classification as Classification
     from bench.victims.objective import Objective as Objective
+    from bench.victims.tokens import hub_encoder as hub_encoder
     from bench.victims.training import fit as fit
 
 _EXPORTS = {
-    "core.attack": "Attack Consult Helper Probe Proposal Search Target",
+    "core.attack": "Attack Claim Consult Helper Probe Proposal Search Target",
     "core.component": "Setting",
     "core.dataset": "DataSet Example Splits",
     "core.defense": "Defense",
-    "core.errors": "InputError",
+    "core.errors": "InputError suggest",
     "core.hashing": "derive_seed",
     "core.network": "Network",
     "core.options": "Options",
@@ -71,15 +80,21 @@ _EXPORTS = {
     "core.stage": "Context Outputs Stage TrainVictim",
     "core.text": "Edit Text Word",
     "core.victim": "Victim",
+    "data.counterfitted": "CounterFitted",
+    "data.download": "cache_folder",
     "data.hub": "BERT_BASE BERT_TINY HubModel",
+    "data.sampling": "sample spread",
     "data.stopwords": "ATTACK_STOP_WORDS NLTK_STOP_WORDS",
     "data.tagging": "Tagger",
     "data.wordnet": "WordNet",
     "evaluation.similarity": "MINILM SentenceSimilarity",
     "scheduler.run": "fetch run",
     "scheduler.views": "examples render results sync",
+    "victims.batching": "length_batches",
+    "victims.masked_lm": "MaskedLM",
     "victims.neural": "NeuralVictim",
     "victims.objective": "Classification Objective",
+    "victims.tokens": "hub_encoder",
     "victims.training": "fit",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

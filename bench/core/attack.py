@@ -44,6 +44,16 @@ class Proposal:
         self.candidates = candidates
 
 
+@dataclass(frozen=True)
+class Claim:
+    """Put forward a text that was probed as a candidate, for attacks that only know afterwards which one they meant.
+
+    If the probe was answered wrongly, that answer is judged at no further query; otherwise the text is proposed.
+    """
+
+    text: str
+
+
 class Helper(ABC):
     """A model of the attacker's own. Its calls are batched across examples and remembered across defenses."""
 
@@ -63,7 +73,7 @@ class Consult:
     questions: Sequence[Any]
 
 
-Request = Probe | Proposal | Consult
+Request = Probe | Proposal | Claim | Consult
 Search = Generator[Request, Any, None]
 
 

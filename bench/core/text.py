@@ -69,9 +69,17 @@ class Text:
             done = end
         return "".join([*parts, self.string[done:]])
 
-    def variants(self, edits: Sequence[Edit]) -> Sequence[str]:
-        """One string for each edit. They are made when read, so that a long text's variants take no memory."""
-        return _Variants(self.string, edits)
+    def variants(self, edits: Sequence[Edit], after: Sequence[Edit] = ()) -> Sequence[str]:
+        """One string for each edit, on top of the edits in `after`, which lie elsewhere.
+
+        They are made when read, so that a long text's variants take no memory.
+        """
+        if after:
+            grown = {
+                at: sum(len(e.new) - e.end + e.start for e in after if e.end <= at) for at in {e.start for e in edits}
+            }
+            edits = [Edit(start + grown[start], end + grown[start], new) for start, end, new in edits]
+        return _Variants(self.apply(after), edits)
 
     def changed_words(self, edits: Iterable[Edit]) -> int:
         """How many words the edits touch. An insertion counts as one, and an edit that changes nothing as none."""

@@ -18,6 +18,7 @@ BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 _WEIGHTS = "model*.safetensors"
+_MASKED_LM_HEADS = ("predictions.", "lm_head.", "vocab_transform.", "decoder.bias")
 
 
 @dataclass(frozen=True)
@@ -26,49 +27,67 @@ class HubModel(Resource):
 
     name: str
     weights: bool = True
+    #: Whether the weights must include a masked-LM head.
+    masked_lm: bool = False
 
     def identify(self) -> Identity:
-        folder = self._folder(weights=False)
+        folder = self.folder(weights=False)
         if not self._is_local():
             return Identity(folder.name)
         files = sorted(file for pattern in (*_SMALL_FILES, _WEIGHTS) for file in folder.glob(pattern))
         return Identity(digest([(f.name, _content(f, f.stat().st_mtime_ns, f.stat().st_size)) for f in files]))
 
     def fetch(self) -> None:
-        self._folder(self.weights)
+        folder = self.folder(self.weights)
+        names = _tensor_names(folder) if self.weights else []
+        if self.masked_lm and not any(part in name for name in names for part in _MASKED_LM_HEADS):
+            raise InputError(f"{self.name} has no masked-LM head. Choose a model that has one, such as {BERT_BASE}.")
 
     def config(self) -> dict[str, Any]:
-        path = self._folder(weights=False) / "config.json"
+        path = self.folder(weights=False) / "config.json"
         try:
             return dict(json.loads(path.read_text(encoding="utf-8")))
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is not a model configuration ({error}). Save the model again.") from None
 
     def tokenizer(self) -> Any:
-        return _transformers().AutoTokenizer.from_pretrained(self._folder(weights=False), trust_remote_code=False)
+        return _transformers().AutoTokenizer.from_pretrained(self.folder(weights=False), trust_remote_code=False)
 
     def load(self, auto_class: str, complete: bool = False) -> Any:
         """The model as `transformers.<auto_class>` reads it. `complete` refuses one whose head would be random."""
         model, report = getattr(_transformers(), auto_class).from_pretrained(
-            self._folder(weights=True), use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            self.folder(weights=True), use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
         if complete and report["missing_keys"]:
             raise InputError(f"{self.name} has no weights for {min(report['missing_keys'])}, which {auto_class} needs.")
         return model.float().eval()
 
-    def tensor_names(self) -> list[str]:
-        from safetensors import safe_open
+    def vocabulary(self) -> list[str]:
+        """The tokens in order of id."""
+        listed = self.folder(weights=False) / "vocab.txt"
+        if listed.is_file():
+            return listed.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        ids = self.tokenizer().get_vocab()
+        return sorted(ids, key=ids.__getitem__)
 
-        names: list[str] = []
-        for path in self._folder(weights=True).glob(_WEIGHTS):
-            with safe_open(path, "np") as file:
-                names += file.keys()
-        return names
+    def max_tokens(self) -> int:
+        """The most tokens that the model can read. RoBERTa's family spends two positions on padding."""
+        config = self.config()
+        positions = int(config.get("max_position_embeddings") or config.get("n_positions") or 512)
+        return positions - 2 if positions % 64 == 2 else positions
+
+    def flops(self, tokens: float) -> float:
+        """Roughly the arithmetic of one pass of the encoder over `tokens` tokens."""
+        config = self.config()
+        width = config.get("hidden_size") or config.get("dim") or 768
+        depth = config.get("num_hidden_layers") or config.get("n_layers") or 12
+        return float(depth * tokens * (24 * width**2 + 4 * width * tokens))
 
     def _is_local(self) -> bool:
         return Path(self.name).expanduser().is_dir()
 
-    def _folder(self, weights: bool) -> Path:
+    def folder(self, weights: bool = True) -> Path:
+        """Where the model's files are, after downloading them if need be."""
         folder = Path(self.name).expanduser() if self._is_local() else self._snapshot(weights)
         if not (folder / "config.json").is_file():
             raise InputError(f"{self.name} has no config.json. Give a model saved by transformers' save_pretrained.")
@@ -122,6 +141,19 @@ def _has_weights(folder: Path) -> bool:
     if index.is_file():
         return all((folder / shard).is_file() for shard in json.loads(index.read_bytes())["weight_map"].values())
     return (folder / "model.safetensors").is_file()
+
+
+def _tensor_names(folder: Path) -> list[str]:
+    from safetensors import SafetensorError, safe_open
+
+    names: list[str] = []
+    for path in folder.glob(_WEIGHTS):
+        try:
+            with safe_open(path, "np") as file:
+                names += file.keys()
+        except SafetensorError as error:
+            raise InputError(f"{path} is damaged ({error}). Delete it, and save or download the model again.") from None
+    return names
 
 
 @cache

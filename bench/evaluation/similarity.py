@@ -10,7 +10,6 @@ from bench.core.attack import Helper
 from bench.data.hub import HubModel
 from bench.victims.batching import length_batches
 from bench.victims.tokens import Encoder, hub_encoder
-from bench.victims.transformer import longest_input
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,19 +33,24 @@ class SentenceSimilarity(Helper):
     def _parts(self) -> tuple[Encoder, PackedEncoder]:
         from bench.victims.packed import PackedEncoder
 
-        encoder = hub_encoder(self._model.tokenizer(), min(_MAX_LENGTH, longest_input(self._model.config())), False)
+        encoder = hub_encoder(self._model.tokenizer(), min(_MAX_LENGTH, self._model.max_tokens()), False)
         return encoder, PackedEncoder(self._model.load("AutoModel").to(self._device))
 
     def compute(self, questions: Sequence[Any]) -> list[float]:
+        vectors = self.vectors([text for pair in questions for text in pair])
+        return [float(a @ b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+
+    def vectors(self, texts: Sequence[str]) -> list[Tensor]:
+        """Each text's embedding, of unit length."""
         import torch
 
         if len(self._vectors) > _REMEMBERED:
             self._vectors.clear()
         encode, model = self._parts
-        new = [text for text in dict.fromkeys(t for pair in questions for t in pair) if text not in self._vectors]
+        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
         rows = encode(new)
         for batch in length_batches(rows, torch.device(self._device).type):
             states = model.states([rows[i] for i in batch]).split([len(rows[i]) for i in batch])
             means = torch.nn.functional.normalize(torch.stack([state.mean(dim=0) for state in states])).cpu()
             self._vectors.update(zip((new[i] for i in batch), means, strict=True))
-        return [float(self._vectors[a] @ self._vectors[b]) for a, b in questions]
+        return [self._vectors[text] for text in texts]

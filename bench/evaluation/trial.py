@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.core.attack import Attack, Candidate, Consult, Probe, Proposal, Target
+from bench.core.attack import Attack, Candidate, Claim, Consult, Probe, Proposal, Target
 from bench.core.dataset import Example
 from bench.core.hashing import derive_seed, seed_series
 from bench.core.prediction import Prediction
@@ -37,6 +37,10 @@ def clean_seed(seed: int, example: Example) -> int:
     return derive_seed("clean", seed, example.id)
 
 
+def _key(text: str) -> bytes:
+    return hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
 class _Over(Exception):
     """The search need not, or may not, go on."""
 
@@ -51,6 +55,7 @@ class Trial:
         self._stream = derive_seed("query", seed, example.id)
         self._spent = 0
         self._answers: dict[bytes, list[float]] = {}
+        self._claimable: dict[bytes, int] = {}
         options = attack.options
         self._max_queries = options.max_queries or math.inf
         by_rate = math.floor(options.max_edit_rate * self.record.words + 1e-9) if options.max_edit_rate else math.inf
@@ -82,9 +87,11 @@ class Trial:
             return (yield request)
         if isinstance(request, Probe):
             return (yield from self._probe(request))
+        if isinstance(request, Claim):
+            return (yield from self._claim(request.text))
         if isinstance(request, Proposal):
             return (yield from self._propose(request.candidates))
-        raise TypeError(f"an attack must yield a Probe, a Proposal or a Consult, not {type(request).__name__}")
+        raise TypeError(f"an attack must yield a Probe, a Proposal, a Claim or a Consult, not {type(request).__name__}")
 
     def _probe(self, probe: Probe) -> Generator[Step, Any, Prediction]:
         if isinstance(probe.texts, str):
@@ -101,8 +108,18 @@ class Trial:
             texts = probe.texts[start : start + size]
             parts.append((yield from self._ask(texts, self._next_seeds(len(texts)))))
             self._spent += len(texts)
+            if probe.candidates:
+                labels, wrong = parts[-1].labels, np.flatnonzero(parts[-1].fooled(self.example.label))
+                self._claimable |= {_key(texts[index]): int(labels[index]) for index in wrong}
         self._spent += probe.unread
         return self._joined(parts)
+
+    def _claim(self, text: str) -> Generator[Step, Any, None]:
+        predicted = self._claimable.pop(_key(text), None)
+        if predicted is None or self._too_many_edits(text):
+            yield from self._propose([text])
+        else:
+            yield from self._judge(text, text, predicted)
 
     def _propose(self, candidates: Sequence[Candidate]) -> Generator[Step, Any, Prediction]:
         """Ask in order. A long list is computed a little ahead, but only what precedes the winner is charged."""
@@ -147,7 +164,7 @@ class Trial:
             drawn: Prediction = yield Query(texts, seeds)
             return drawn
         texts = [self._pipeline.visible(text) for text in texts]
-        keys = [hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=16).digest() for text in texts]
+        keys = [_key(text) for text in texts]
         new = {key: index for index, key in enumerate(keys) if key not in self._answers}
         if new:
             answer = yield Query([texts[i] for i in new.values()], [seeds[i] for i in new.values()])

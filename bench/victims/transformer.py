@@ -23,20 +23,6 @@ if TYPE_CHECKING:
     from bench.victims.networks import EncoderClassifier, FinishedClassifier
 
 
-def longest_input(config: dict[str, Any]) -> int:
-    """The most tokens that a model can read. RoBERTa's family spends two positions on padding."""
-    positions = int(config.get("max_position_embeddings") or config.get("n_positions") or 512)
-    return positions - 2 if positions % 64 == 2 else positions
-
-
-def encoder_flops(model: HubModel, tokens: float) -> float:
-    """Roughly the arithmetic of one pass over `tokens` tokens."""
-    config = model.config()
-    width = config.get("hidden_size") or config.get("dim") or 768
-    depth = config.get("num_hidden_layers") or config.get("n_layers") or 12
-    return float(depth * tokens * (24 * width**2 + 4 * width * tokens))
-
-
 class HubVictim(NeuralVictim):
     options: Any
 
@@ -47,18 +33,18 @@ class HubVictim(NeuralVictim):
     @property
     def max_length(self) -> int:  # type: ignore[override]
         if "_max_length" not in vars(self):
-            self._max_length: int = self.options.max_length or min(512, longest_input(self.model.config()))
+            self._max_length: int = self.options.max_length or min(512, self.model.max_tokens())
         return self._max_length
 
     def resources(self) -> Sequence[Resource]:
         return [self.model]
 
     def check(self) -> None:
-        if self.max_length > (limit := longest_input(self.model.config())):
+        if self.max_length > (limit := self.model.max_tokens()):
             raise InputError(f"{self.label}: {self.model.name} reads at most {limit} tokens. Set max_length={limit}.")
 
     def flops(self) -> float:
-        return encoder_flops(self.model, self.tokens())
+        return self.model.flops(self.tokens())
 
 
 @register("bert")
