@@ -49,6 +49,9 @@ if TYPE_CHECKING:
     from bench.data.wordnet import WordNet as WordNet
     from bench.evaluation.similarity import MINILM as MINILM
     from bench.evaluation.similarity import SentenceSimilarity as SentenceSimilarity
+    from bench.scheduler.classifier import Classifier as Classifier
+    from bench.scheduler.classifier import load as load
+    from bench.scheduler.conformance import check as check
     from bench.scheduler.run import fetch as fetch
     from bench.scheduler.run import run as run
     from bench.scheduler.views import examples as examples
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from bench.victims.neural import NeuralVictim as NeuralVictim
     from bench.victims.objective import Classification as Classification
     from bench.victims.objective import Objective as Objective
+    from bench.victims.packed import fast_linear as fast_linear
     from bench.victims.tokens import hub_encoder as hub_encoder
     from bench.victims.training import fit as fit
 
@@ -88,12 +92,15 @@ _EXPORTS = {
     "data.tagging": "Tagger",
     "data.wordnet": "WordNet",
     "evaluation.similarity": "MINILM SentenceSimilarity",
+    "scheduler.classifier": "Classifier load",
+    "scheduler.conformance": "check",
     "scheduler.run": "fetch run",
     "scheduler.views": "examples render results sync",
     "victims.batching": "length_batches",
     "victims.masked_lm": "MaskedLM",
     "victims.neural": "NeuralVictim",
     "victims.objective": "Classification Objective",
+    "victims.packed": "fast_linear",
     "victims.tokens": "hub_encoder",
     "victims.training": "fit",
 }

@@ -1,18 +1,17 @@
 """A dictionary spell checker in front of the victim, the baseline of Nighojkar (2021)."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import version
 
 import numpy as np
 
-from bench import Context, Defense, Identity, Resource, Text, Word, register
+from bench import Context, Defense, Identity, Resource, register
+
+from .rewriting import WordRewriter, visible_before
 
 _FARTHEST = 2
-# What lies between spaces, except that the spaces inside angle brackets do not count.
-_CHUNK = re.compile(r"((?:<[^<>]*>|[^ ])*) ")
 
 
 def _letter_bits(words: Iterable[str]) -> list[int]:
@@ -62,25 +61,6 @@ def english_speller() -> Speller:
     return Speller(SpellChecker(language="en").word_frequency.dictionary)
 
 
-def correctable(text: Text) -> list[Word]:
-    """The words that are made of letters, lie outside markup and are no part of a contraction."""
-    return [w for w in text.words if w.text.isalpha() and not w.markup and not _contracted(text.string, w.start, w.end)]
-
-
-def _contracted(string: str, start: int, end: int) -> bool:
-    """As in "isn't", or in the "'ve" of tokenised text."""
-    clitic = string[start - 1 : start] in ("'", "’") and string[start:end].lower() in (
-        "s",
-        "t",
-        "d",
-        "m",
-        "re",
-        "ve",
-        "ll",
-    )
-    return clitic or string[end : end + 2].lower() in ("'t", "’t")
-
-
 @register("spellcheck")
 class Spellcheck(Defense):
     """Replace each unknown word with the commonest dictionary word within two edits."""
@@ -89,21 +69,10 @@ class Spellcheck(Defense):
         return [EnglishDictionary()]
 
     def load(self, context: Context) -> None:
-        self._word = lru_cache(maxsize=200_000)(english_speller().correct)
-        self._chunk = lru_cache(maxsize=200_000)(self._corrected)
+        self._rewriter = WordRewriter(english_speller().correct)
 
     def rewrite(self, texts: Sequence[str], seeds: Sequence[int]) -> list[str]:
-        # An attack's texts differ in few words, so each chunk is corrected once and remembered.
-        return [" ".join(self._pieces(text)) for text in texts]
+        return self._rewriter(texts)
 
     def visible(self, text: str) -> str:
-        prefix = self.victim.visible(text)
-        return text if prefix.rfind("<") > prefix.rfind(">") else prefix
-
-    def _pieces(self, text: str) -> Iterable[str]:
-        return map(self._chunk, _CHUNK.findall(text + " ") if "<" in text else text.split(" "))
-
-    def _corrected(self, chunk: str) -> str:
-        text = Text(chunk)
-        fixes = [(word, self._word(word.text.lower())) for word in correctable(text)]
-        return text.apply(word.becomes_cased(fix) for word, fix in fixes if fix != word.text.lower())
+        return visible_before(self.victim, text)

@@ -29,6 +29,7 @@ Seeds = Annotated[list[int] | None, typer.Option("--seed", help="Repeatable.")]
 Samples = Annotated[int | None, typer.Option(help="How many test examples are attacked.")]
 Plugins = Annotated[list[str] | None, typer.Option("--plugin", help="A file or module with your classes. Repeatable.")]
 Out = Annotated[Path, typer.Option(help="The results folder.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 RUNS = Path("runs")
 
 
@@ -44,7 +45,7 @@ def run(
     clean_samples: Annotated[int | None, typer.Option(help="Cap the test texts behind CA.")] = None,
     plugins: Plugins = None,
     out: Out = RUNS,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or up to 4 on CPU.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
 ) -> None:
@@ -105,6 +106,53 @@ def list_(
     from bench.cli.catalogue import show
 
     show(what, plugins or [])
+
+
+@app.command()
+def predict(
+    texts: Annotated[list[str] | None, typer.Argument(help="By default each line of standard input.")] = None,
+    defense: Annotated[str | None, typer.Option(help="As the leaderboard shows it.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Needed only if several match.")] = None,
+    victim: Annotated[str | None, typer.Option(help="Likewise.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Likewise: the seed that it was trained with.")] = None,
+    plugins: Plugins = None,
+    out: Out = RUNS,
+    device: Device = "auto",
+) -> None:
+    """Classify new text with a trained defense, and print JSON Lines."""
+    from bench.cli.predicting import print_predictions
+
+    classifier = bench.load(
+        defense, dataset=dataset, victim=victim, seed=seed, plugins=plugins or (), out=out, device=device
+    )
+    print_predictions(classifier, texts)
+
+
+@app.command()
+def check(
+    defenses: Annotated[list[str] | None, typer.Option("--defense", help="By default all the plug-ins' own.")] = None,
+    plugins: Plugins = None,
+    dataset: Annotated[str, typer.Option(help="A few hundred of its rows are used.")] = "mr",
+    victim: Annotated[str | None, typer.Option(help="By default a briefly trained bert-tiny.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Test that a defense keeps the rules: shapes, probabilities, randomness, batching, save and reload."""
+    from bench.scheduler.conformance import Finding
+    from bench.scheduler.display import make_console, say
+
+    def report(found: Finding) -> None:
+        line = f"{'FAIL' if found.problem else 'ok  '} {found.defense}: {found.check}"
+        say(
+            make_console(stderr=False),
+            f"{line}: {found.problem}" if found.problem else line,
+            "red" if found.problem else "",
+        )
+
+    findings = bench.check(
+        defenses, plugins=plugins or (), dataset=dataset, victim=victim, device=device, report=report
+    )
+    if any(finding.problem for finding in findings):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -28,6 +28,10 @@ class Prediction:
         return cls(weights / weights.sum(axis=1, keepdims=True))
 
     @classmethod
+    def empty(cls, classes: int) -> "Prediction":
+        return cls(np.empty((0, classes)))
+
+    @classmethod
     def join(cls, parts: Sequence["Prediction"]) -> "Prediction":
         return cls(np.concatenate([p.probs for p in parts]), np.concatenate([p.rejected for p in parts]))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,44 +21,60 @@ if TYPE_CHECKING:
 Outputs = Mapping[str, Any]
 
 
-class Context(ABC):
-    """What the harness lends a component while it trains or loads."""
+class Context:
+    """What the harness lends a component. Data, attacks and curves are on offer while training, not while loading."""
 
     setting: Setting
     seed: int
     device: str
     #: The outputs of the stages that were asked for, under the names they were given. Each read makes a new copy.
     saved: Mapping[str, Outputs]
+    _part = (0, 1)
 
     @property
-    @abstractmethod
     def train(self) -> Sequence[Example]:
-        """The training set. The test set is not on offer."""
+        """The training set. The test set is never on offer."""
+        raise _only_in_training("the training set")
 
     @property
-    @abstractmethod
     def validation(self) -> Sequence[Example]:
-        """The validation set."""
+        raise _only_in_training("the validation set")
 
-    @abstractmethod
     def new_victim(self) -> Victim:
         """An untrained victim."""
+        raise NotImplementedError
 
-    @abstractmethod
     def attack(self, attack: str, victim: Victim, examples: Sequence[Example]) -> list[ExampleRecord]:
         """Run one of the attacks that the stage lists in `attacks`, and give the records in the examples' order."""
+        raise _only_in_training("an attack")
 
-    @abstractmethod
     def log(self, step: int, **values: float) -> None:
         """Add points to the training curves."""
 
-    @abstractmethod
     def progress(self, done: float, total: float) -> None:
         """Move the progress bar."""
+        index, count = self._part
+        self.report((index + (done / total if total else 1)) / count)
 
-    @abstractmethod
+    @contextmanager
+    def part(self, index: int, count: int) -> Iterator[None]:
+        """A span whose progress fills only part `index` of the bar's `count`."""
+        self._part = index, count
+        try:
+            yield
+        finally:
+            self._part = 0, 1
+
+    def report(self, share: float) -> None:
+        """Show how much of the whole job is done."""
+
     def scratch(self) -> Path | None:
-        """A folder that outlives a killed run and goes when the stage is done. None outside a stage."""
+        """A folder that outlives a killed run and goes when the stage is done. None while loading."""
+        return None
+
+
+def _only_in_training(what: str) -> RuntimeError:
+    return RuntimeError(f"{what} cannot be used while loading; use it in `train`, and return what is to be kept")
 
 
 class Stage(Options):
@@ -89,6 +105,10 @@ class Stage(Options):
     def title(self) -> str:
         """What the plan and the progress bars call it."""
         return type(self).__name__
+
+    def verb(self) -> str:
+        """The word that the plan puts before the title."""
+        return "train"
 
     def flops(self, setting: Setting) -> float:
         """Roughly the arithmetic of this stage. The default is one training of the victim."""

@@ -44,9 +44,21 @@ class Cell(BaseModel):
     hardware: str | None = None
 
 
+class StoredLayer(BaseModel):
+    """What it takes to load one defense of a stack again."""
+
+    name: str
+    code: str
+    options: dict[str, Any]
+    stages: dict[str, str]
+
+
 class StoredCell(Cell):
     """A cell with the keys of the jobs behind it, and what ranking needs of its examples."""
 
+    setting: dict[str, Any] = {}
+    victim_name: str = ""
+    layers: list[StoredLayer] = []
     stages: dict[str, str] = {}
     defense_key: str | None = None
     clean_key: str | None = None

@@ -179,7 +179,7 @@ class Trial:
     def _joined(self, parts: Sequence[Prediction]) -> Prediction:
         if len(parts) == 1:
             return parts[0]
-        return Prediction.join([Prediction(np.empty((0, self._pipeline.classes))), *parts])
+        return Prediction.join([Prediction.empty(self._pipeline.classes), *parts])
 
     def _edits(self, candidate: Candidate) -> list[Edit]:
         edits = self._text.edits_to(candidate) if isinstance(candidate, str) else map(Edit._make, candidate)

@@ -1,8 +1,7 @@
-"""The context that components get inside a job."""
+"""The contexts that components get while they load and while they train."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,35 +14,58 @@ from bench.core.stage import Context
 from bench.core.victim import Victim
 from bench.evaluation.engine import HelperMemory, run_attack
 from bench.evaluation.pipeline import Pipeline
-from bench.scheduler.jobs import Job, StageJob
+from bench.scheduler.jobs import StageJob
 from bench.store.folder import Results
 from bench.store.outputs import SavedOutputs
 
 Report = Callable[[float], None]
 
 
-class JobContext(Context):
-    def __init__(
-        self,
-        job: Job,
-        setting: Setting,
-        stages: Mapping[str, StageJob],
-        results: Results,
-        device: str,
-        report: Report,
-        memory: HelperMemory | None = None,
-    ) -> None:
-        self.setting, self.seed, self.device = setting, job.spec.seed, device
+class LoadContext(Context):
+    """Stored outputs and a device. There is no data, so that whatever loads here also loads far from the data set."""
+
+    def __init__(self, setting: Setting, seed: int, device: str, results: Results, stages: Mapping[str, str]) -> None:
+        self.setting, self.seed, self.device = setting, seed, device
+        self.saved = {name: SavedOutputs(results.job(key).path, self._restore) for name, key in stages.items()}
+
+    def new_victim(self) -> Victim:
+        import torch
+
+        torch.manual_seed(derive_seed("victim", self.seed))
+        victim = self._victim(self.setting.victim.options.plain())
+        victim.create(self)
+        return victim
+
+    def _victim(self, options: Mapping[str, Any]) -> Victim:
+        return type(self.setting.victim).make(replace(self.setting, chosen_victim=None), options)
+
+    def _restore(self, options: Mapping[str, Any], value: Any, tensors: Mapping[str, Any]) -> Victim:
+        victim = self._victim(options)
+        victim.restore(self, value, tensors)
+        return victim
+
+
+def load_pipeline(
+    layers: Sequence[tuple[Defense, Mapping[str, str]]], seed: int, device: str, results: Results
+) -> Pipeline:
+    """Load defenses, each given with the keys of its stages. The last one's stages supply the victim."""
+    contexts = [LoadContext(defense.setting, seed, device, results, stages) for defense, stages in layers]
+    holders = [outputs for outputs in contexts[-1].saved.values() if "victim" in outputs]
+    if not holders:
+        raise ValueError(f"no stage of {layers[-1][0].name} saves a `victim`; add TrainVictim() to its stages")
+    victim = holders[-1]["victim"]
+    for (defense, _), context in zip(layers, contexts, strict=True):
+        defense.victim = victim
+        defense.load(context)
+    return Pipeline([defense for defense, _ in layers])
+
+
+class StageContext(LoadContext):
+    def __init__(self, job: StageJob, device: str, results: Results, report: Report, memory: HelperMemory) -> None:
+        setting = replace(job.data.setting, chosen_victim=job.victim)
+        super().__init__(setting, job.spec.seed, device, results, {name: need.key for name, need in job.inputs.items()})
         self._job, self._folder, self._report, self._memory = job, results.job(job.key), report, memory
-        self.saved = {
-            name: SavedOutputs(results.job(stage.key).path, partial(self._restore, stage.victim))
-            for name, stage in stages.items()
-        }
-        self.curves: dict[str, dict[int, float]] = {}
         self._loaded: set[str] = set()
-        if isinstance(job, StageJob):
-            for name, step, value in self._folder.logged():
-                self.curves.setdefault(name, {})[step] = value
 
     @property
     def train(self) -> Sequence[Example]:
@@ -53,35 +75,17 @@ class JobContext(Context):
     def validation(self) -> Sequence[Example]:
         return self._job.data.splits.validation
 
-    def new_victim(self) -> Victim:
-        import torch
-
-        torch.manual_seed(derive_seed("victim", self.seed))
-        victim = self._like(self.setting.victim, self.setting.victim.options.plain())
-        victim.create(self)
-        return victim
-
-    def _like(self, model: Victim, options: Mapping[str, Any]) -> Victim:
-        return type(model).make(replace(self.setting, chosen_victim=None), options)
-
-    def _restore(self, model: Victim, options: Mapping[str, Any], value: Any, tensors: Mapping[str, Any]) -> Victim:
-        victim = self._like(model, options)
-        victim.restore(self, value, tensors)
-        return victim
-
     def attack(self, attack: str, victim: Victim, examples: Sequence[Example]) -> list[ExampleRecord]:
-        declared = self._job.attacks if isinstance(self._job, StageJob) else {}
-        if attack not in declared:
+        if attack not in self._job.attacks:
             raise ValueError(f"{attack!r} must be listed by the stage's `attacks` method, so that it can be planned")
+        method = self._job.attacks[attack]
         if attack not in self._loaded:
-            declared[attack].load(self)
+            method.load(self)
             self._loaded.add(attack)
         bare = Defense.make(self.setting)
         bare.victim = victim
         with victim.frozen():
-            records = {
-                r.id: r for r in run_attack(declared[attack], Pipeline([bare]), examples, self.seed, self._memory)
-            }
+            records = {r.id: r for r in run_attack(method, Pipeline([bare]), examples, self.seed, self._memory)}
         for record in records.values():
             if record.error:
                 raise RuntimeError(f"{attack} failed on example {record.id}: {record.error}")
@@ -89,11 +93,10 @@ class JobContext(Context):
 
     def log(self, step: int, **values: float) -> None:
         for name, value in values.items():
-            self.curves.setdefault(name, {})[int(step)] = float(value)
             self._folder.log(name, int(step), float(value))
 
-    def progress(self, done: float, total: float) -> None:
-        self._report(done / total if total else 1)
+    def report(self, share: float) -> None:
+        self._report(share)
 
-    def scratch(self) -> Path | None:
-        return self._folder.scratch if isinstance(self._job, StageJob) else None
+    def scratch(self) -> Path:
+        return self._folder.scratch

@@ -7,13 +7,13 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from importlib.metadata import version
 from typing import TypeVar
 
 import numpy as np
 
 from bench.core.dataset import Example
+from bench.core.errors import InputError
 from bench.core.files import write_text
 from bench.core.hashing import derive_seed
 from bench.core.record import ExampleRecord
@@ -21,8 +21,10 @@ from bench.evaluation.clean import CleanRecord, classify
 from bench.evaluation.engine import consult, located, run_attack
 from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.similarity import SentenceSimilarity
-from bench.scheduler.context import JobContext, Report
+from bench.scheduler.context import LoadContext, Report, StageContext, load_pipeline
 from bench.scheduler.jobs import AttackJob, CleanJob, Job, Layer, StageJob
+from bench.scheduler.matrix import CellSpec
+from bench.scheduler.planner import Planner, Sources
 from bench.store.folder import Results
 from bench.store.helpers import HelperCache
 from bench.store.job import JobResult
@@ -45,6 +47,14 @@ def execute(job: Job, results: Results, device: str, report: Report) -> None:
             result.status, result.error = "failed", located(error)
             write_text(folder.scratch / "traceback.txt", traceback.format_exc())
         folder.finish(result)
+
+
+def execute_afresh(spec: CellSpec, key: str, sources: Sources, results: Results, device: str, report: Report) -> None:
+    """Plan a cell again and run one of its jobs, so that no job sees the objects that another has used."""
+    job = Planner(sources).plan([spec]).jobs.get(key)
+    if job is None:
+        raise InputError("a plug-in, data file or model changed after it was read; start again in a new process")
+    execute(job, results, device, report)
 
 
 class _Execution:
@@ -75,30 +85,19 @@ class _Execution:
         elif isinstance(job, AttackJob):
             self._attack(job)
 
-    def _context(self, layer: Layer) -> JobContext:
-        return JobContext(self._job, layer.defense.setting, layer.stages, self._results, self._device, self._report)
-
     def _train(self, job: StageJob) -> None:
-        setting = replace(job.data.setting, chosen_victim=job.victim)
-        context = JobContext(job, setting, job.inputs, self._results, self._device, self._report, self._memory)
+        context = StageContext(job, self._device, self._results, self._report, self._memory)
         started = time.perf_counter()
         outputs = job.stage.run(context)
-        self._result.seconds = time.perf_counter() - started if job.stage.needs_training_data(setting) else 0
+        self._result.seconds = time.perf_counter() - started if job.stage.needs_training_data(context.setting) else 0
         save_outputs(self._folder.path, outputs)
-        for name, points in context.curves.items():
-            self._result.curves[name] = [point for point in sorted(points.items()) if math.isfinite(point[1])]
+        self._result.curves = self._folder.curves()
 
     def _pipeline(self, layers: Sequence[Layer]) -> Pipeline:
-        contexts = [self._context(layer) for layer in layers]
-        holders = [outputs for outputs in contexts[-1].saved.values() if "victim" in outputs]
-        if not holders:
-            raise ValueError(f"no stage of {layers[-1].defense.name} saves a `victim`; add TrainVictim() to its stages")
-        victim = holders[-1]["victim"]
-        for layer, context in zip(layers, contexts, strict=True):
-            layer.defense.victim = victim
-            layer.defense.load(context)
-        self._stack.enter_context(layers[-1].defense.victim.frozen())
-        return Pipeline([layer.defense for layer in layers])
+        stack = [(layer.defense, layer.keys) for layer in layers]
+        pipeline = load_pipeline(stack, self._job.spec.seed, self._device, self._results)
+        self._stack.enter_context(pipeline.last.victim.frozen())
+        return pipeline
 
     def _score(self, job: CleanJob) -> None:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
@@ -110,7 +109,7 @@ class _Execution:
 
     def _attack(self, job: AttackJob) -> None:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
-        job.attack.load(self._context(Layer(pipeline.last, {})))
+        job.attack.load(LoadContext(job.attack.setting, seed, self._device, self._results, {}))
         records = self._settle(
             ExampleRecord, job.examples, lambda left: run_attack(job.attack, pipeline, left, seed, self._memory)
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from bench.core.attack import Attack
 from bench.core.component import Component, Setting
@@ -57,6 +56,10 @@ class Layer:
     defense: Defense
     stages: Mapping[str, StageJob]
 
+    @property
+    def keys(self) -> dict[str, str]:
+        return {name: job.key for name, job in self.stages.items()}
+
 
 @dataclass(eq=False, kw_only=True)
 class CleanJob(Job):
@@ -85,4 +88,10 @@ class Plan:
     cells: list[PlannedCell] = field(default_factory=list)
     #: Each job comes after those that it needs.
     jobs: dict[str, Job] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)
+    #: A line about each data set.
+    notes: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def fetch(jobs: Sequence[Job]) -> None:
+        for resource in dict.fromkeys(resource for job in jobs for resource in job.resources):
+            resource.fetch()

@@ -10,6 +10,7 @@ from bench.core.dataset import Example
 from bench.core.defense import Defense, OwnTraining
 from bench.core.errors import InputError
 from bench.core.hashing import digest
+from bench.core.options import plain
 from bench.core.registry import lookup
 from bench.core.resource import Identity, Resource
 from bench.core.source import code_version
@@ -19,7 +20,7 @@ from bench.core.victim import Victim
 from bench.data.hub import HubModel
 from bench.data.loading import load_splits, make_dataset, overlap, setting_of
 from bench.data.sampling import sample
-from bench.evaluation.cell import StoredCell
+from bench.evaluation.cell import StoredCell, StoredLayer
 from bench.evaluation.engine import ENGINE_VERSION
 from bench.evaluation.similarity import MINILM
 from bench.scheduler.jobs import AttackJob, CleanJob, Data, Job, Layer, Plan, PlannedCell, StageJob
@@ -118,7 +119,7 @@ class Planner:
         victim, last = attack.setting.victim, defenses[-1]
         layers = [self._layer(defense, spec, data, defense is last) for defense in defenses]
         stages = [job for layer in layers for job in layer.stages.values()]
-        defense_key = digest([[self._signature(each.defense), _keys(each.stages)] for each in layers])
+        defense_key = digest([[self._signature(each.defense), each.keys] for each in layers])
         common = [ENGINE_VERSION, defense_key, spec.seed]
         examples, _ = self._sources.sample(data, spec.samples, spec.seed)
         clean_examples, clean_id = self._sources.sample(data, spec.clean_samples, spec.seed)
@@ -164,6 +165,12 @@ class Planner:
         cell.stages = _stage_paths(
             {f"{i}." * (len(layers) > 1) + n: j for i, each in enumerate(layers) for n, j in each.stages.items()}
         )
+        cell.victim_name = victim.name
+        cell.setting = plain({key: value for key, value in vars(data.setting).items() if key != "chosen_victim"})
+        cell.layers = [
+            StoredLayer(name=d.name, code=code_version(type(d)), options=d.options.plain(), stages=layer.keys)
+            for d, layer in zip(defenses, layers, strict=True)
+        ]
         notes = [*data.splits.stand_ins, *data.source.stand_ins()]
         notes += [note for job in jobs for component in job.components for note in component.stand_ins()]
         notes += [self._sources.identity(resource).stand_in or "" for job in jobs for resource in job.resources]
@@ -193,7 +200,7 @@ class Planner:
         identity = [
             type(stage).__name__,
             code_version(type(stage)),
-            stage.plain(),
+            plain(stage),
             self._fingerprints(stage.resources()),
         ]
         context = [data.splits.training_fingerprint, spec.seed, [self._signature(c) for c in components], _keys(inputs)]
@@ -204,7 +211,7 @@ class Planner:
         )
         job = StageJob(
             key=digest(["stage", identity, context, ENGINE_VERSION if attacks else None]),
-            title=f"{'train' if stage.needs_training_data(setting) else 'load'} {stage.title()} ({where})",
+            title=f"{stage.verb() if stage.needs_training_data(setting) else 'load'} {stage.title()} ({where})",
             spec=spec,
             data=data,
             needs=list(inputs.values()),

@@ -15,9 +15,10 @@ from functools import partial
 from typing import IO, Any, Protocol
 
 from bench.core.source import ROOT
-from bench.scheduler.execute import execute
+from bench.scheduler.execute import execute_afresh
 from bench.scheduler.hardware import Hardware
 from bench.scheduler.jobs import Job, StageJob
+from bench.scheduler.planner import Sources
 from bench.scheduler.worker import CELL_SPEC
 from bench.store.folder import Results
 from bench.store.job import JobResult
@@ -69,8 +70,9 @@ class Backlog:
 
 
 def run_here(backlog: Backlog, results: Results, device: str, watcher: Watcher) -> None:
+    sources = Sources()
     while job := backlog.take():
-        execute(job, results, device, partial(watcher.advanced, job))
+        execute_afresh(job.spec, job.key, sources, results, device, partial(watcher.advanced, job))
         backlog.settle(job)
 
 

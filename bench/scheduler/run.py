@@ -78,7 +78,7 @@ def run(
     if dry_run:
         return frame([p.cell if set(p.jobs) & set(pending) else summarise(p, results) for p in plan.cells])
 
-    _fetch(pending)
+    plan.fetch(pending)
     results.create()
     with _Keeper(console, plan, pending, hardware, results) as keeper:
         backlog = Backlog(pending, results, keeper)
@@ -102,7 +102,7 @@ def run(
 def fetch(matrix: str | Path | None = None, **lists: Any) -> list[str]:
     """Download all that `run` would need with the same arguments, and give the stand-ins that it would use."""
     plan = plan_matrix(make_matrix(matrix, lists))
-    _fetch(list(plan.jobs.values()))
+    plan.fetch(list(plan.jobs.values()))
     return sorted({note for planned in plan.cells for note in planned.cell.stand_ins})
 
 
@@ -110,11 +110,6 @@ def plan_matrix(matrix: Matrix) -> Plan:
     for plugin in matrix.plugins:
         load_plugin(plugin)
     return Planner().plan(matrix.cells())
-
-
-def _fetch(jobs: Sequence[Job]) -> None:
-    for resource in dict.fromkeys(resource for job in jobs for resource in job.resources):
-        resource.fetch()
 
 
 def _plugin_files(jobs: Sequence[Job]) -> list[str] | None:

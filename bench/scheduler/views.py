@@ -10,8 +10,8 @@ from bench.core.errors import InputError, describe, suggest
 from bench.core.files import write_text
 from bench.core.plugins import own_package
 from bench.core.record import ExampleRecord
-from bench.core.spec import Spec, parse_spec, parse_stack
 from bench.evaluation.cell import Cell, StoredCell
+from bench.scheduler.selection import select
 from bench.store import tracking
 from bench.store.folder import Results
 
@@ -73,53 +73,10 @@ def examples(
     A name matches the cells shown under exactly that name or, if there are none, those with further options too.
     """
     folder = Results(out).require()
-    stored = cells = folder.cells()
-    for kind, wanted in (("dataset", datasets), ("victim", victims), ("defense", defenses), ("attack", attacks)):
-        if wanted:
-            labels = {
-                label
-                for text in ([wanted] if isinstance(wanted, str) else wanted)
-                for label in _labels(stored, kind, text)
-            }
-            cells = [cell for cell in cells if getattr(cell, kind) in labels]
-    if seeds is not None:
-        cells = [cell for cell in cells if cell.seed in ([seeds] if isinstance(seeds, int) else seeds)]
-    if samples is not None:
-        cells = [cell for cell in cells if cell.n == samples]
-    if stored and not cells:
-        raise InputError("No cell matches all of those filters. `parry leaderboard --format md` shows what there is.")
+    cells = select(folder.cells(), datasets, victims, defenses, attacks, seeds, samples)
     return (
         cell.model_dump(include={"dataset", "victim", "defense", "attack", "seed", "sample_id"}) | record.model_dump()
         for cell in cells
         if cell.attack_key
         for record in folder.job(cell.attack_key).records(ExampleRecord)
     )
-
-
-def _labels(cells: Sequence[StoredCell], kind: str, text: str) -> set[str]:
-    known = {getattr(cell, kind): cell.options.get(kind, {}) for cell in cells}
-    if text in known:
-        return {text}
-
-    def parts(label: str) -> list[Spec]:
-        return parse_stack(label) if kind == "defense" else [parse_spec(label)]
-
-    def covers(label: str) -> bool:
-        wanted, have = parts(text), parts(label)
-        resolved = [*(part.options for part in have[:-1]), known[label]]
-        return [part.name for part in wanted] == [part.name for part in have] and all(
-            _same(value, options.get(key.replace("-", "_")))
-            for part, options in zip(wanted, resolved, strict=True)
-            for key, value in part.options.items()
-        )
-
-    if found := set(filter(covers, known)):
-        return found
-    raise InputError(f"There are no results for the {kind} {text!r}. {suggest(text, known)}")
-
-
-def _same(typed: str, value: Any) -> bool:
-    try:
-        return float(typed) == float(value)
-    except (TypeError, ValueError):
-        return str(Spec("", {"": typed})).lower() == str(Spec("", {"": value})).lower()

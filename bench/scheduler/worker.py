@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 from pydantic import TypeAdapter
 
-from bench.core.errors import InputError, describe
+from bench.core.errors import describe
 from bench.core.plugins import load_file, load_plugin
-from bench.scheduler.execute import execute
+from bench.scheduler.execute import execute_afresh
 from bench.scheduler.matrix import CellSpec
-from bench.scheduler.planner import Planner, Sources
+from bench.scheduler.planner import Sources
 from bench.store.folder import Results
 
 CELL_SPEC = TypeAdapter(CellSpec)
@@ -55,10 +55,8 @@ def _run(order: dict[str, Any], setup: dict[str, Any], sources: Sources, report:
     while setup["files"]:
         load_file(Path(setup["files"][0]))
         del setup["files"][0]
-    job = Planner(sources).plan([CELL_SPEC.validate_python(order["cell"])]).jobs.get(order["key"])
-    if job is None:
-        raise InputError("a plug-in, data file or model changed after it was read; start again in a new process")
-    execute(job, Results(setup["out"]), setup["device"], report)
+    spec = CELL_SPEC.validate_python(order["cell"])
+    execute_afresh(spec, order["key"], sources, Results(setup["out"]), setup["device"], report)
 
 
 def _listen(orders: TextIO, inbox: queue.SimpleQueue[dict[str, Any]]) -> None:

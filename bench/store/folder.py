@@ -68,9 +68,13 @@ class Results:
 
     def save_cell(self, cell: StoredCell) -> None:
         """Store a cell in place of any earlier one of that name and sample. The earlier one's jobs are kept."""
-        path = self.path / "cells" / f"{cell_id(cell)}.json"
-        record = cell.model_dump(mode="json") | {"worst_case": None, "rank": None}
-        write_json(path, record)
+        write_json(self._cell_path(cell), cell.model_dump(mode="json") | {"worst_case": None, "rank": None})
+
+    def saved_at(self, cell: StoredCell) -> float:
+        return self._cell_path(cell).stat().st_mtime
+
+    def _cell_path(self, cell: StoredCell) -> Path:
+        return self.path / "cells" / f"{cell_id(cell)}.json"
 
     def cells(self) -> list[StoredCell]:
         """Every stored cell, ranked."""

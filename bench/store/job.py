@@ -1,6 +1,7 @@
 """One job's folder."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -87,9 +88,13 @@ class JobFolder:
         """Add a settled record to the journal, with the job's running time."""
         _append(self._journal, [seconds, record.model_dump()])
 
-    def logged(self) -> list[tuple[str, int, float]]:
-        """The points of the training curves so far."""
-        return [(name, step, value) for name, step, value in _whole_lines(self._curves)]
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """The training curves so far. Where a resumed run repeated a step, its value counts."""
+        points: dict[str, dict[int, float]] = {}
+        for name, step, value in _whole_lines(self._curves):
+            if math.isfinite(value):
+                points.setdefault(name, {})[step] = value
+        return {name: sorted(values.items()) for name, values in points.items()}
 
     def log(self, name: str, step: int, value: float) -> None:
         _append(self._curves, [name, step, value])

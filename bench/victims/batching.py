@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 _TOKENS = {"cpu": 2048, "cuda": 32_768}
 
 
-def length_batches(rows: Sequence[Sequence[int]], device_type: str) -> Iterator[list[int]]:
+def length_batches(rows: Sequence[Sequence[int]], device_type: str, tokens: int | None = None) -> Iterator[list[int]]:
     """The rows' indices, shortest row first, in batches that hold a bounded number of tokens when padded."""
-    budget = _TOKENS.get(device_type, _TOKENS["cuda"])
+    budget = tokens or _TOKENS.get(device_type, _TOKENS["cuda"])
     batch: list[int] = []
     for index in sorted(range(len(rows)), key=lambda i: len(rows[i])):
         if batch and (len(batch) + 1) * len(rows[index]) > budget:

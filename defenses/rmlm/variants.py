@@ -1,0 +1,78 @@
+"""RMLM and the ablations in its paper."""
+
+from bench import register
+
+from .defense import RmlmFamily
+
+
+@register("rmlm")
+class Rmlm(RmlmFamily):
+    """Corrupt the text, let a masked LM resample it, and reject confident disagreement (Wang et al., 2023)."""
+
+
+@register("rmlm-no-threshold")
+class NoThreshold(RmlmFamily):
+    """RMLM that rejects every disagreement of its two passes."""
+
+    detection = "always"
+
+
+@register("rmlm-no-detection")
+class NoDetection(RmlmFamily):
+    """RMLM with one pass and no rejection."""
+
+    detection = "none"
+
+
+@register("rmlm-joint-victim")
+class JointVictim(RmlmFamily):
+    """RMLM's jointly trained victim alone."""
+
+    transforms = defends = False
+    detection = "none"
+
+
+@register("rmlm-joint-victim-transform")
+class JointVictimTransform(RmlmFamily):
+    """RMLM's jointly trained victim on corrupted text, with no defender."""
+
+    defends = False
+    detection = "none"
+
+
+@register("rmlm-transform-only")
+class TransformOnly(RmlmFamily):
+    """The plain victim on corrupted text."""
+
+    joint = defends = False
+    detection = "none"
+
+
+@register("rmlm-defender-only")
+class DefenderOnly(RmlmFamily):
+    """The plain victim behind the fine-tuned defender, with no corruption."""
+
+    joint = transforms = False
+    detection = "none"
+
+
+@register("rmlm-transform-defender")
+class TransformDefender(RmlmFamily):
+    """The plain victim behind the corruption and the fine-tuned defender."""
+
+    joint = False
+    detection = "none"
+
+
+@register("rmlm-no-finetune")
+class NoFinetune(RmlmFamily):
+    """RMLM whose joint training starts from the stock masked LM."""
+
+    finetunes = False
+
+
+@register("rmlm-mlm-masking")
+class MlmMasking(RmlmFamily):
+    """RMLM with BERT's own masking in place of the lookup table."""
+
+    masks_like_bert = True
