@@ -33,7 +33,7 @@ class Classes:
         self._index = {_key(name): index for index, name in enumerate(self.names)}
         if len(self._index) < len(self.names) or len(self.names) < 2:
             raise InputError(f"The classes {self.names} must be two or more different names, one a line in labels.txt.")
-        if not first.keys() <= self._index.keys():
+        if names is not None and not first.keys() <= self._index.keys():
             start = 1 if "0" not in first and str(len(self.names)) in first else 0
             self._index |= {str(start + index): index for index in range(len(self.names))}
 

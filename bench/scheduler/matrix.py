@@ -1,17 +1,18 @@
 """What to run: every combination of some data sets, victims, defenses, attacks and seeds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, suggest
 from bench.core.options import plain
 from bench.core.spec import Spec, parse_spec, parse_stack
 
 MAX_CELLS = 100_000
+LISTS = ("datasets", "victims", "defenses", "attacks")
 Stack = tuple[Spec, ...]
 
 
@@ -41,17 +42,20 @@ class Matrix:
     clean_samples: int | None = None
     similarity: bool = True
     plugins: Sequence[str] = ()
+    #: Further blocks of cells. Each replaces some of the lists above.
+    also: Sequence[Mapping[str, Any]] = ()
     #: What the data sets' paths are relative to.
     folder: Path = Path()
 
     def cells(self) -> Iterator[CellSpec]:
-        count = prod(map(len, (self.datasets, self.victims, self.defenses, self.attacks, self.seeds)))
-        if count > MAX_CELLS:
+        blocks = [self, *(replace(self, **block) for block in self.also)]
+        lists = [(block.datasets, block.seeds, block.victims, block.defenses, block.attacks) for block in blocks]
+        if (count := sum(prod(map(len, block)) for block in lists)) > MAX_CELLS:
             raise InputError(f"The matrix has {count:,} cells, and at most {MAX_CELLS:,} are allowed. Split it.")
-        combinations = product(self.datasets, self.seeds, self.victims, self.defenses, self.attacks)
         rest = self.samples, self.clean_samples, self.similarity
-        for dataset, seed, victim, defense, attack in combinations:
-            yield CellSpec(dataset, self.folder.absolute(), victim, defense, attack, seed, *rest)
+        for block in lists:
+            for dataset, seed, victim, defense, attack in product(*block):
+                yield CellSpec(dataset, self.folder.absolute(), victim, defense, attack, seed, *rest)
 
 
 def read_setting(key: str, value: Any) -> Any:
@@ -67,11 +71,22 @@ def read_setting(key: str, value: Any) -> Any:
         return [str(item) for item in items if item is not None]
     if not items or value is None:
         raise InputError(f"{key} is empty. Name at least one.")
+    if key == "also":
+        return [_block(item) for item in items]
     if key == "seeds":
         return [_whole("a seed", item, 0) for item in items]
     if key == "defenses":
         return [stack for item in items for stack in _stacks(item)]
     return [spec for item in items for spec in _specs(item)]
+
+
+def _block(item: Any) -> dict[str, Any]:
+    keys = [*LISTS, "seeds"]
+    if not isinstance(item, Mapping):
+        raise InputError(f"Each item of also is a mapping with some of the keys {', '.join(keys)}.")
+    for key in item.keys() - keys:
+        raise InputError(f"unknown key {key!r} under also. {suggest(str(key), keys)}")
+    return {key: read_setting(key, value) for key, value in item.items()}
 
 
 def _whole(what: str, value: Any, least: int) -> int:

@@ -9,10 +9,9 @@ import yaml
 
 from bench.core.errors import InputError, suggest
 from bench.data.tables import decode, read_bytes
-from bench.scheduler.matrix import Matrix, read_setting
+from bench.scheduler.matrix import LISTS, Matrix, read_setting
 
 PRESETS = Path(__file__).with_name("presets")
-_LISTS = ("datasets", "victims", "defenses", "attacks")
 _KEYS = [field.name for field in fields(Matrix) if field.name != "folder"]
 _MAX_BYTES, _MAX_NODES = 1_000_000, 100_000
 
@@ -26,8 +25,8 @@ def make_matrix(source: str | Path | None, given: Mapping[str, Any]) -> Matrix:
     changes = {key: read_setting(key, value) for key, value in given.items() if value is not None}
     if source is None:
         quick = read_matrix(presets()["quick"])
-        flag_only = changes.keys() & {*_LISTS}
-        matrix = Matrix(**{key: getattr(quick, key) for key in _LISTS}) if flag_only else quick
+        flag_only = changes.keys() & {*LISTS}
+        matrix = Matrix(**{key: getattr(quick, key) for key in LISTS}) if flag_only else quick
     else:
         path = presets().get(str(source), Path(source).expanduser())
         if not path.is_file():
@@ -39,8 +38,9 @@ def make_matrix(source: str | Path | None, given: Mapping[str, Any]) -> Matrix:
     if "datasets" in changes:
         changes["folder"] = Path()
     changes["plugins"] = [*matrix.plugins, *changes.get("plugins", ())]
-    matrix = replace(matrix, **changes)
-    for key in _LISTS:
+    also = [{key: value for key, value in block.items() if key not in changes} for block in matrix.also]
+    matrix = replace(matrix, **changes, also=also)
+    for key in LISTS:
         if not getattr(matrix, key):
             raise InputError(f"{source} names no {key}. Add `{key}: [...]` to it, or give --{key[:-1]}.")
     return matrix
@@ -55,7 +55,7 @@ def read_matrix(path: Path) -> Matrix:
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         if not isinstance(root, yaml.MappingNode):
-            raise InputError(f"{path} is not a matrix. Write a YAML mapping with the keys {', '.join(_LISTS)}.")
+            raise InputError(f"{path} is not a matrix. Write a YAML mapping with the keys {', '.join(LISTS)}.")
         _check_tree(path, root)
         values = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError, ValueError) as error:

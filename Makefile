@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TEXTATTACK_BIN := .venv-textattack/bin
+
+.PHONY: run test install constraints
+
+# make run ARGS="cpu --samples 20"
+run: install
+	$(BIN)/parry run $(ARGS)
+
+test: .venv/.tested .venv-textattack/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(TEXTATTACK_BIN)/pytest -q tests/attacks/test_textattack.py tests/victims/test_inference.py
+	$(BIN)/pytest -q
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt torch
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/.tested: .venv/.installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,openattack]'
+	touch $@
+
+# TextAttack needs transformers 4, so it has an environment of its own.
+.venv-textattack/.installed: pyproject.toml constraints-textattack.txt
+	$(PYTHON) -m venv .venv-textattack
+	$(TEXTATTACK_BIN)/pip install -q -c constraints-textattack.txt torch
+	$(TEXTATTACK_BIN)/pip install -q -c constraints-textattack.txt -e '.[textattack]' pytest hypothesis
+	touch $@
+
+# Pin what the two environments hold now.
+constraints:
+	$(BIN)/pip list --format freeze --exclude-editable --exclude pip | sed 's/+.*//' > constraints.txt
+	$(TEXTATTACK_BIN)/pip list --format freeze --exclude-editable --exclude pip | sed 's/+.*//' > constraints-textattack.txt

@@ -1,0 +1,64 @@
+"""TextAttack's bridge. Most of these run in its own environment, with transformers 4."""
+
+from importlib.util import find_spec
+
+import pytest
+
+import bench
+from bench import InputError, Prediction
+from tests.plugins.toy import lexicon
+from tests.support import EXAMPLES, Spy, ToyContext, attack_all, attack_one, loaded_attack, new_victim
+
+installed = pytest.mark.skipif(not find_spec("textattack"), reason="TextAttack has an environment of its own")
+
+
+@pytest.fixture(scope="module")
+def victim():
+    model = new_victim("bert-tiny:epochs=10,learning_rate=1e-3,batch_size=8")
+    model.train(ToyContext())
+    return model
+
+
+@pytest.mark.skipif(bool(find_spec("textattack")), reason="needs an environment without TextAttack")
+def test_a_missing_extra_is_a_clear_error():
+    with pytest.raises(InputError, match=r"not installed.*\[textattack\]"):
+        loaded_attack("textattack:recipe=pwws")
+
+
+@installed
+@pytest.mark.parametrize("recipe", ["pwws", "Pruthi2019", "deepwordbug", "bert-attack", "bae"])
+def test_each_recipe_runs_on_a_real_victim(recipe, victim, request):
+    if recipe == "bae":
+        request.getfixturevalue("shared")
+    records = attack_all(f"textattack:recipe={recipe}", EXAMPLES[::16], Spy.of(victim.predict))
+    assert [record.error for record in records if record.error] == []
+    hits = [record for record in records if record.outcome == "success"]
+    assert hits
+    assert victim.predict([hit.adversarial for hit in hits]).labels.tolist() == [1 - hit.label for hit in hits]
+
+
+@installed
+def test_a_rejection_is_no_success():
+    rejecting = Spy.of(lambda texts: Prediction(lexicon(texts).probs, lexicon(texts).labels == 0))
+    assert attack_one("textattack:recipe=pwws", "a good movie").outcome == "success"
+    assert attack_one("textattack:recipe=pwws", "a good movie", defense=rejecting).outcome == "failure"
+
+
+@installed
+def test_a_randomised_defense_is_not_cached():
+    defense = Spy.of(lambda texts, seeds: Prediction([[0, 1]] * len(texts)), randomized=True)
+    record = attack_one("textattack:recipe=pwws", "a good movie", defense=defense)
+    assert record.queries == len(defense.seen) - 1 > len(set(defense.seen))
+
+
+@installed
+def test_a_recipe_whose_resources_cannot_be_had_stops_the_plan(toy_data, tmp_path):
+    with pytest.raises(InputError, match="pickled"):
+        bench.run(toy_data.parent / "toy.yaml", attacks="textattack:recipe=textfooler", out=tmp_path / "runs")
+    assert not (tmp_path / "runs").exists()
+
+
+@installed
+def test_a_recipe_runs_in_a_worker(run_toy):
+    (cell,) = run_toy(attacks="textattack:recipe=deepwordbug", workers=1).itertuples()
+    assert (cell.status, cell.asr > 0) == ("done", True)

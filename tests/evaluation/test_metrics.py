@@ -1,0 +1,78 @@
+import pytest
+
+from bench import Example, ExampleRecord
+from bench.evaluation.cell import StoredCell
+from bench.evaluation.metrics import attack_flags, attack_metrics, positional_rate
+from bench.evaluation.ranking import rank
+from tests.support import attack_all
+
+
+def record(outcome, **fields):
+    return ExampleRecord(id=0, label=0, text="a b c d", outcome=outcome, words=4, had_candidates=True, **fields)
+
+
+def test_each_metric_has_the_papers_denominator():
+    metrics = attack_metrics(
+        [
+            record("skipped"),
+            record("failure", queries=100),
+            record("budget", queries=50),
+            record("success", queries=20, changed_words=1, verified=True, adversarial="x b c d"),
+            record("success", queries=30, changed_words=2, adversarial="x y c d"),
+        ]
+    )
+    assert metrics == {
+        "paa": 40,
+        "paa_verified": 60,
+        "asr": 50,
+        "sample_ca": 80,
+        "qc": 50,
+        "mr": 37.5,
+        "mr_positional": 37.5,
+        "similarity": None,
+    }
+
+
+def test_undefined_metrics_are_none():
+    metrics = attack_metrics([record("skipped")])
+    assert (metrics["paa"], metrics["asr"], metrics["qc"], metrics["mr"]) == (0, None, None, None)
+
+
+def test_the_positional_rate_counts_a_shift_and_is_capped():
+    assert positional_rate("a b c d e", "a b c x-y e") == pytest.approx(4 / 5)
+    assert positional_rate("a b c", "x-y b c") == 1
+
+
+def test_an_attack_without_candidates_is_flagged_not_scored():
+    records = attack_all(
+        "pwws", [Example(0, "电影 很 差", 0), Example(1, "фильм плохой", 0), Example(2, "bad film", 0)]
+    )
+    assert attack_flags(records) == ["no-candidates"]
+    assert "paa" not in attack_metrics(records)
+    assert attack_flags(records[1:]) == []
+
+
+def test_ranks_compare_worst_cases_among_equals():
+    def cell(defense, attack, survivors, status="done", sample_id="s", paa=1):
+        names = {"dataset": "d", "victim": "v", "defense": defense, "attack": attack, "sample_id": sample_id}
+        return StoredCell(**names, seed=0, n=4, status=status, survivors=survivors, paa=paa)
+
+    cells = [
+        *(cell("wide", "a", [0, 1, 2]), cell("wide", "b", [2, 3])),
+        *(cell("steady", "a", [0, 1]), cell("steady", "b", [0, 1])),
+        *(cell("tied", "a", [2, 3]), cell("tied", "b", [1, 2, 3])),
+        *(cell("crashed", "a", [0, 1, 2, 3]), cell("crashed", "b", [], "failed")),
+        cell("fewer attacks", "a", [0, 1, 2, 3]),
+        *(cell("elsewhere", "a", [], sample_id="t"), cell("elsewhere", "b", [], sample_id="t")),
+        cell("unmeasured", "c", [0, 1, 2, 3], paa=None),
+    ]
+    rank(cells)
+    assert {c.defense: (c.worst_case, c.rank) for c in cells} == {
+        "steady": (50, 1),
+        "tied": (50, 1),
+        "wide": (25, 3),
+        "crashed": (None, None),
+        "fewer attacks": (100, 1),
+        "elsewhere": (0, 1),
+        "unmeasured": (None, None),
+    }

@@ -1,0 +1,95 @@
+import csv
+import io
+import json
+import os
+import shutil
+
+import pytest
+
+import leaderboard
+from bench.evaluation.cell import StoredCell
+from bench.evaluation.ranking import rank
+from bench.scheduler.views import frame
+
+HOSTILE = r"=1+1 <script>document.title='owned'</script> | \input{x} & 5%_"
+
+
+@pytest.fixture(scope="module")
+def table():
+    def cell(defense, paa, status="done", **fields):
+        names = {"dataset": "d", "victim": "v", "defense": defense, "attack": "pwws", "sample_id": "s"}
+        return StoredCell(**names, seed=0, n=100, status=status, paa=paa, survivors=list(range(paa or 0)), **fields)
+
+    cells = [
+        cell("none", 10, ca=90, qc=100),
+        cell(HOSTILE, 40, ca=80, qc=150, stand_ins=["small <b>model</b>"]),
+        cell("crashed", None, "failed", reason="no zebras"),
+        cell("amda", None, "inapplicable", reason="amda needs a transformer"),
+    ]
+    rank(cells)
+    return frame(cells)
+
+
+def test_json_has_numbers_and_nulls(table):
+    cells = json.loads(leaderboard.to_json(table))
+    assert [(cell["rank"], cell["paa"]) for cell in cells] == [(2, 10), (1, 40), (None, None), (None, None)]
+    assert type(cells[0]["rank"]) is type(cells[0]["seed"]) is int
+    assert cells[1]["defense"] == HOSTILE
+
+
+def test_csv_starts_no_formula(table):
+    rows = list(csv.DictReader(io.StringIO(leaderboard.to_csv(table))))
+    assert (rows[1]["defense"], rows[1]["paa"], rows[2]["paa"]) == (f"'{HOSTILE}", "40.0", "")
+
+
+def test_markdown_and_latex_keep_names_as_text(table):
+    markdown, latex = leaderboard.to_markdown(table), leaderboard.to_latex(table)
+    assert (
+        r"| 1 | =1+1 \<script\>document.title='owned'\</script\> \| \\input{x} \& 5%\_ | 80.0 | 40.0 | pwws (1) |"
+        in markdown
+    )
+    assert r"\textbar{} \textbackslash{}input\{x\} \& 5\%\_ & 80.0" in latex
+    for text in (markdown, latex):
+        assert all(
+            note in text for note in ("(1) Stand-in: small", "(2) Failed: no zebras", "inapplicable: amda needs")
+        )
+
+
+@pytest.mark.parametrize("render", leaderboard.RENDERERS.values())
+def test_an_empty_table_renders(render):
+    assert render(frame([])).endswith(("\n", "</html>"))
+
+
+@pytest.fixture
+def browser():
+    driver, binary = shutil.which("chromedriver"), shutil.which("chromium") or shutil.which("google-chrome")
+    if not (driver and binary):
+        pytest.skip("needs Chromium and chromedriver")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    for flag in (
+        "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync".split()
+    ):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome
+
+
+def test_the_page_sorts_switches_metric_and_runs_no_users_script(table, browser, tmp_path):
+    (tmp_path / "index.html").write_text(leaderboard.to_html(table), encoding="utf-8")
+    browser.get((tmp_path / "index.html").as_uri())
+
+    def column(selector):
+        return [element.text for element in browser.find_elements("css selector", f"tbody {selector}")]
+
+    assert browser.title == "Parrybench leaderboard"
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert column("th") == [HOSTILE, "none", "crashed"]
+    browser.find_element("xpath", "//button[text()='CA']").click()
+    assert column("th") == ["none", HOSTILE, "crashed"]
+    browser.find_element("css selector", "input[value=qc]").click()
+    assert column("td.attack span:not([hidden])") == ["100.0", "150.0", "failed"]

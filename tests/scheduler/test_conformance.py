@@ -1,0 +1,91 @@
+import re
+
+import pytest
+
+import bench
+from bench.core.registry import registered
+from bench.core.source import is_built_in
+from tests.support import ROOT, parry
+
+FAULTY = """
+import numpy as np
+import bench
+
+def tilted(prediction, amounts):
+    return bench.Prediction.from_logits(np.log(prediction.probs) + np.outer(amounts, [0, 1]))
+
+@bench.register("raw-logits")
+class RawLogits(bench.Defense):
+    def predict(self, texts, seeds):
+        return bench.Prediction(np.log(self.victim.predict(texts).probs))
+
+@bench.register("undeclared")
+class Undeclared(bench.Defense):
+    def predict(self, texts, seeds):
+        return tilted(self.victim.predict(texts), [seed % 7 for seed in seeds])
+
+@bench.register("unseeded")
+class Unseeded(bench.Defense):
+    randomized = True
+    def predict(self, texts, seeds):
+        return tilted(self.victim.predict(texts), np.random.rand(len(texts)))
+
+@bench.register("steady")
+class Steady(bench.Defense):
+    randomized = True
+
+@bench.register("batchy")
+class Batchy(bench.Defense):
+    def predict(self, texts, seeds):
+        return tilted(self.victim.predict(texts), range(len(texts)))
+
+@bench.register("forgetful")
+class Forgetful(bench.Defense):
+    tilt = 0
+    def train(self, context):
+        self.tilt = 1
+    def predict(self, texts, seeds):
+        return tilted(self.victim.predict(texts), [self.tilt] * len(texts))
+"""
+
+
+def test_each_planted_fault_is_caught_by_its_own_check(tmp_path, toy_data):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    done = parry("check", "--plugin", "faulty.py", "--dataset", toy_data, "--victim", "wordcnn:epochs=1", cwd=tmp_path)
+    first = {}
+    for name, check in re.findall(r"^FAIL ([\w-]+): ([\w ]+):", done.stdout, re.MULTILINE):
+        first.setdefault(name, check)
+    assert done.returncode == 1
+    assert first == {
+        "raw-logits": "shapes and probabilities",
+        "undeclared": "declared randomness",
+        "unseeded": "declared randomness",
+        "steady": "declared randomness",
+        "batchy": "batch independence",
+        "forgetful": "save and reload",
+    }
+
+
+def test_every_built_in_defense_passes(toy_data):
+    names = [name for name, cls in registered("defense").items() if is_built_in(cls)]
+    findings = bench.check(
+        [f"{name}:head=limited" if name.startswith("rmlm") else name for name in names] + ["spellcheck@ranmask"],
+        dataset=str(toy_data),
+        victim="bert-tiny:epochs=3,learning_rate=1e-3,batch_size=16",
+    )
+    assert [finding for finding in findings if finding.problem] == []
+    assert len(findings) == 5 * (len(names) + 1)
+
+
+def test_the_tutorial_works_as_written(tmp_path, toy_data):
+    name = "rare-words"
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "mine.py").write_text(source)
+    small = ["--plugin", "mine.py", "--dataset", toy_data, "--victim", "wordcnn:epochs=3"]
+    checked = parry("check", *small, cwd=tmp_path)
+    assert (checked.returncode, checked.stdout.count(f"ok   {name}")) == (0, 5), checked.stdout + checked.stderr
+    ran = parry("run", *small, "--defense", "none", "--defense", name, "--attack", "swap-1", cwd=tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    answered = parry("predict", "--plugin", "mine.py", "--defense", name, "a qqq movie", "a zzz movie", cwd=tmp_path)
+    first, second = (line.partition('"probs"')[2] for line in answered.stdout.splitlines())
+    assert first == second != ""

@@ -1,0 +1,60 @@
+import pytest
+
+import bench
+from bench import InputError
+from bench.store.folder import Results
+from bench.store.tracking import _key, tracking_uri
+
+
+def test_mlflow_mirrors_the_records_and_syncing_twice_adds_nothing(run_toy, tmp_path, monkeypatch):
+    import mlflow
+
+    out = tmp_path / "my runs #1?"
+    monkeypatch.setenv("MLFLOW_RUN_ID", "inherited")
+    matrix = {"victims": "wordcnn:epochs=2", "attacks": ["pwws", "swap-1"], "out": out}
+    cells = run_toy(**matrix, defenses=["none", "brittle", "freelb++"])
+    assert bench.sync(out) == 6
+    assert (out / "mlflow.db").exists()
+    client = mlflow.MlflowClient(tracking_uri(Results(out)))
+
+    def runs():
+        return {(r.data.params["defense"], r.data.params.get("attack")): r for r in client.search_runs(["1"])}
+
+    cell, parent = runs()["none", "pwws"], runs()["none", None]
+    assert {key: cell.data.metrics[key] for key in ("ca", "paa", "asr", "qc", "mr")} == cells.loc[
+        0, ["ca", "paa", "asr", "qc", "mr"]
+    ].to_dict()
+    expected = {
+        "dataset": "toy",
+        "victim": "wordcnn:epochs=2",
+        "seed": "0",
+        "victim.dropout": "0.5",
+        "attack.max_queries": "null",
+    }
+    assert expected.items() <= cell.data.params.items()
+    assert cell.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert (cell.info.status, runs()["brittle", "pwws"].info.status) == ("FINISHED", "FAILED")
+
+    assert bench.sync(out) == 0
+    assert [point.step for point in client.get_metric_history(parent.info.run_id, "victim/validation")] == [1, 2]
+
+    monkeypatch.setenv("MENDED", "1")
+    run_toy(**matrix, defenses="brittle")
+    bench.sync(out)
+    assert len(client.search_runs(["1"])) == 6
+    assert runs()["brittle", "pwws"].info.status == "FINISHED"
+
+
+def test_a_broken_mlflow_is_reported_and_loses_nothing(run_toy, tmp_path):
+    run_toy()
+    (tmp_path / "runs" / "mlflow.db").write_text("not a database" * 100)
+    with pytest.raises(InputError, match="MLflow could not be updated"):
+        bench.sync(tmp_path / "runs")
+    assert len(bench.results(tmp_path / "runs")) == 1
+
+
+@pytest.mark.parametrize("name", ["freelb++/loss", "../up", "/root", "a//b/", "é<b>", "a/./b", "a/."])
+def test_any_name_becomes_a_valid_key(name):
+    from mlflow.utils.validation import _validate_metric_name
+
+    assert _validate_metric_name(_key(name)) is None

@@ -1,0 +1,106 @@
+"""Running parts of the harness without a results folder."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import bench
+from bench.core.registry import lookup
+from bench.core.spec import parse_spec
+from bench.evaluation.engine import run_attack
+from bench.evaluation.pipeline import Pipeline
+from tests.plugins.toy import Lexicon, lexicon
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+TOY = ROOT / "tests" / "plugins" / "toy.py"
+BARE = bench.Setting("toy", ("negative", "positive"), 32, 64, 8)
+SETTING = replace(BARE, chosen_victim=Lexicon.make(BARE))
+
+SENTENCES = [
+    (f"{start} {word} {noun} about {topic} .", label)
+    for label, words in enumerate([("bad", "awful", "boring"), ("good", "great", "wonderful")])
+    for word in words
+    for start, noun in (("a", "movie"), ("this is a truly", "story"))
+    for topic in ("family life", "small towns", "the war", "old friends", "music")
+]
+EXAMPLES = [bench.Example(number, text, label) for number, (text, label) in enumerate(SENTENCES)]
+
+
+class ToyContext(bench.Context):
+    train = EXAMPLES
+    validation = EXAMPLES[::4]
+
+    def __init__(self, setting=SETTING, folder=None, seed=0):
+        self.setting, self.seed, self.device, self.saved = setting, seed, "cpu", {}
+        self.folder, self.curves = folder, {}
+
+    def log(self, step, **values):
+        for name, value in values.items():
+            self.curves.setdefault(name, {})[step] = value
+
+    def scratch(self):
+        return self.folder
+
+
+def make(base, spec, setting=SETTING):
+    parsed = parse_spec(spec)
+    component = lookup(base, parsed.name).make(setting, parsed.options)
+    component.check()
+    return component
+
+
+def new_victim(spec, setting=BARE):
+    import torch
+
+    torch.manual_seed(0)
+    victim = make(bench.Victim, spec, setting)
+    victim.create(ToyContext(setting))
+    return victim
+
+
+def loaded_attack(spec):
+    attack = make(bench.Attack, spec)
+    attack.load(ToyContext())
+    return attack
+
+
+class Spy(bench.Defense):
+    """Answers with a function of texts (and of seeds, if it is randomised), and notes every call."""
+
+    @classmethod
+    def of(cls, answer=lexicon, randomized=False):
+        spy = cls.make(SETTING)
+        spy.answer, spy.randomized, spy.calls = answer, randomized, []
+        return spy
+
+    @property
+    def seen(self):
+        return [text for texts, _ in self.calls for text in texts]
+
+    def predict(self, texts, seeds):
+        self.calls.append((texts, seeds))
+        return self.answer(texts, seeds) if self.randomized else self.answer(texts)
+
+
+def scripted(search, **options):
+    """An attack made of a generator function."""
+    attack = type("Scripted", (bench.Attack,), {"name": "scripted", "search": staticmethod(search)})
+    return attack.make(SETTING, options)
+
+
+def attack_all(attack, examples, defense=None, seed=0, memory=None):
+    attack = loaded_attack(attack) if isinstance(attack, str) else attack
+    records = run_attack(attack, Pipeline([defense or Spy.of()]), examples, seed, memory)
+    return sorted(records, key=lambda record: record.id)
+
+
+def attack_one(attack, text, label=1, defense=None):
+    (record,) = attack_all(attack, [bench.Example(0, text, label)], defense)
+    return record
+
+
+def parry(*arguments, cwd=None, stdin=None):
+    command = [str(Path(sys.executable).with_name("parry")), *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=600)
