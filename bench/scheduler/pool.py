@@ -29,7 +29,7 @@ _START = (
     "sys.path[:] = json.loads(sys.argv[2]); main()"
 )
 # glibc otherwise hands each large tensor back to the system, and every training step faults the pages in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
 
 
 class Watcher(Protocol):
