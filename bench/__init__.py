@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bench.core.attack import Search as Search
     from bench.core.attack import Target as Target
     from bench.core.component import Setting as Setting
+    from bench.core.context import Context as Context
+    from bench.core.context import Outputs as Outputs
     from bench.core.dataset import DataSet as DataSet
     from bench.core.dataset import Example as Example
     from bench.core.dataset import Splits as Splits
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
     from bench.core.registry import register as register
     from bench.core.resource import Identity as Identity
     from bench.core.resource import Resource as Resource
-    from bench.core.stage import Context as Context
-    from bench.core.stage import Outputs as Outputs
     from bench.core.stage import Stage as Stage
     from bench.core.stage import TrainVictim as TrainVictim
     from bench.core.text import Edit as Edit
@@ -70,6 +70,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "core.attack": "Attack Claim Consult Helper Probe Proposal Search Target",
     "core.component": "Setting",
+    "core.context": "Context Outputs",
     "core.dataset": "DataSet Example Splits",
     "core.defense": "Defense",
     "core.errors": "InputError suggest",
@@ -81,7 +82,7 @@ _EXPORTS = {
     "core.record": "ExampleRecord",
     "core.registry": "register",
     "core.resource": "Identity Resource",
-    "core.stage": "Context Outputs Stage TrainVictim",
+    "core.stage": "Stage TrainVictim",
     "core.text": "Edit Text Word",
     "core.victim": "Victim",
     "data.counterfitted": "CounterFitted",

@@ -57,14 +57,15 @@ def toy_data(tmp_path_factory):
             csv.writer(file).writerows([("text", "label"), *rows])
     (folder / "labels.txt").write_text("negative\npositive\n")
     (folder.parent / "toy.yaml").write_text(
-        f"datasets: [toy]\nvictims: [lexicon]\ndefenses: [none]\nattacks: [swap-1]\nsimilarity: false\nplugins: ['{TOY}']\n"
+        "datasets: [toy]\nvictims: [lexicon]\ndefenses: [none]\nattacks: [swap-1]\n"
+        f"similarity: false\nplugins: ['{TOY}']\n"
     )
     return folder
 
 
 @pytest.fixture
 def no_mlflow(monkeypatch):
-    monkeypatch.setattr(run_module, "_try_sync", lambda results: None)
+    monkeypatch.setattr(run_module, "try_sync", lambda results: None)
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def sst2_runs(shared, tmp_path_factory):
     """A results folder with bert-tiny trained briefly on the real SST-2, and attacked."""
     out = tmp_path_factory.mktemp("sst2")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run_module, "_try_sync", lambda results: None)
+        patch.setattr(run_module, "try_sync", lambda results: None)
         cells = bench.run(
             datasets=str(shared / "sst2"),
             victims="bert-tiny:epochs=1,learning_rate=5e-4",

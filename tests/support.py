@@ -6,11 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import bench
-from bench.core.registry import lookup
+from bench.core.registry import lookup, registered
 from bench.core.spec import parse_spec
 from bench.evaluation.engine import run_attack
 from bench.evaluation.pipeline import Pipeline
 from tests.plugins.toy import Lexicon, lexicon
+
+# Tests import `defenses` and `attacks` by name. Loading the harness's private copies first lets those imports replace
+# them in the registry, so that what a test patches is what runs.
+registered("defense")
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -14,6 +14,8 @@ import numpy as np
 import bench
 from bench import Claim, Context, Identity, InputError, Prediction, Probe, Search, Target
 
+from ..words import UNK
+
 #: A library stops at its first hit. If the harness does not confirm it, the library starts again, this often at most.
 ATTEMPTS = 10
 
@@ -132,7 +134,15 @@ class Bridge(bench.Attack):
             return
         random.seed(target.seed)
         np.random.seed(target.seed % 2**32)
-        oracle = Oracle(lambda texts: send(Probe(texts, candidates=True)), target.label, target.text.string)
+        letters = simple_name(target.text.string)
+
+        def ask(texts: list[str]) -> Any:
+            # Masking a word or respacing the text shows no sign of having found a replacement.
+            return send(
+                Probe(texts, candidates=any(UNK not in text and simple_name(text) != letters for text in texts))
+            )
+
+        oracle = Oracle(ask, target.label, target.text.string)
         for _ in range(ATTEMPTS):
             found = self.attack(target.text.string, oracle)
             if found is None or found in oracle.barred:

@@ -1,5 +1,6 @@
 """The commands of `parry`. Each imports what it needs when it is called, which keeps `--help` quick."""
 
+import io
 import json
 import os
 import sys
@@ -192,6 +193,8 @@ def _tell(message: str, style: str = "") -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, since the output is often saved as a file
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="parry")
     except InputError as error:

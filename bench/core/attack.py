@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from bench.core.component import Method
+from bench.core.context import Context
 from bench.core.options import Options as BaseOptions
-from bench.core.stage import Context
 from bench.core.text import Edit, Text
 
 

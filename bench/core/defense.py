@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from bench.core.component import Method
+from bench.core.context import Context, Outputs
 from bench.core.prediction import Prediction
 from bench.core.resource import Resource
-from bench.core.stage import Context, Outputs, Stage, TrainVictim
+from bench.core.stage import Stage, TrainVictim
 from bench.core.victim import Victim
 
 

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from bench.core.errors import InputError, describe, suggest
 from bench.core.hashing import digest, file_digest
-from bench.core.source import ROOT, local_files
+from bench.core.source import ROOT, local_files, project_root
 
 GROUP = "parrybench"
 _loaded_entry_points: set[str] = set()
@@ -71,9 +71,7 @@ def load_file(file: Path) -> None:
     before = _loaded_files.get(file)
     if before == state:
         return
-    root = file.parent
-    while (root / "__init__.py").is_file():
-        root = root.parent
+    root = project_root(file)
     name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
@@ -114,6 +112,9 @@ def _execute(name: str, file: Path) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
+    package, _, own = name.rpartition(".")
+    if package in sys.modules:
+        setattr(sys.modules[package], own, module)
     return module
 
 

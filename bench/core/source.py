@@ -48,11 +48,17 @@ def _source(cls: type) -> list[str]:
     return sorted(file_digest(path) for path in local_files(file))
 
 
+def project_root(file: Path) -> Path:
+    """The folder from which a file is imported: its own, or the one above its outermost package."""
+    root = file.parent
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    return root
+
+
 def local_files(file: Path) -> set[Path]:
     """`file`, and the files of the same project that it imports, directly or not."""
-    root = file.parent
-    while (root / "__init__.py").is_file():
-        root = root.parent
+    root = project_root(file)
     # An installed package's neighbours are other people's libraries.
     scope = root / file.relative_to(root).parts[0] if root.name in ("site-packages", "dist-packages") else root
     found, waiting = {file}, [file]

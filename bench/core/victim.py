@@ -15,8 +15,8 @@ from bench.core.prediction import Prediction
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from bench.core.context import Context
     from bench.core.network import Network
-    from bench.core.stage import Context
 
 Row = tuple[int, ...]
 

@@ -1,6 +1,7 @@
 """Turning the labels written in files into class indices."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from bench.core.dataset import Example
@@ -13,7 +14,8 @@ MAX_CLASSES = 1000
 
 
 def _key(label: str) -> str:
-    """Labels that differ only in case, or in how a whole number is written, are one class."""
+    """Labels that differ only in case, Unicode form, a closing full stop or a number's spelling are one class."""
+    label = unicodedata.normalize("NFKC", label).removesuffix(".") or label
     return str(int(re.split(r"[.,]", label)[0])) if _WHOLE.fullmatch(label) else label.casefold()
 
 
@@ -33,7 +35,8 @@ class Classes:
         self._index = {_key(name): index for index, name in enumerate(self.names)}
         if len(self._index) < len(self.names) or len(self.names) < 2:
             raise InputError(f"The classes {self.names} must be two or more different names, one a line in labels.txt.")
-        if names is not None and not first.keys() <= self._index.keys():
+        # Named classes may also be given by number, counted from 0 or from 1.
+        if names is not None and not any(map(_WHOLE.fullmatch, self._index)):
             start = 1 if "0" not in first and str(len(self.names)) in first else 0
             self._index |= {str(start + index): index for index in range(len(self.names))}
 

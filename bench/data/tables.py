@@ -93,6 +93,11 @@ def read_table(path: Path, columns: Columns) -> list[LabelledRow]:
     rows = [_row(*cell) for cell in cells]
     if not rows:
         raise InputError(f"{path} has no rows. Give a file with a text and a label in each row.")
+    blank = [row for row in rows if not row.text.strip()]
+    if 2 * len(blank) > len(rows):
+        raise InputError(
+            f"{blank[0].place}: the text is empty, as in most rows. Name the right column: FILE:text=COLUMN."
+        )
     return rows
 
 

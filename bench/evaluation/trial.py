@@ -109,7 +109,7 @@ class Trial:
             parts.append((yield from self._ask(texts, self._next_seeds(len(texts)))))
             self._spent += len(texts)
             if probe.candidates:
-                labels, wrong = parts[-1].labels, np.flatnonzero(parts[-1].fooled(self.example.label))
+                labels, wrong = parts[-1].labels, np.flatnonzero(parts[-1].fooled(self.example.label)).tolist()
                 self._claimable |= {_key(texts[index]): int(labels[index]) for index in wrong}
         self._spent += probe.unread
         return self._joined(parts)

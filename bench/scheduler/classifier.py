@@ -75,7 +75,7 @@ def load(
 
 def restore(cell: StoredCell, results: Results, device: str) -> Pipeline:
     """The cell's defense, from its stored options and weights alone."""
-    bare = Setting(**cell.setting | {"classes": tuple(cell.setting["classes"])})
+    bare = replace(Setting(**cell.setting), classes=tuple(cell.setting["classes"]))
     setting = replace(bare, chosen_victim=lookup(Victim, cell.victim_name).make(bare, cell.options["victim"]))
     layers = []
     for layer in cell.layers:

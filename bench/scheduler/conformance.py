@@ -25,7 +25,8 @@ from bench.scheduler.execute import execute
 from bench.scheduler.hardware import check_request, choose_hardware
 from bench.scheduler.jobs import CleanJob, StageJob
 from bench.scheduler.matrix import CellSpec, Matrix, read_setting
-from bench.scheduler.planner import Planner, Sources
+from bench.scheduler.planner import Planner
+from bench.scheduler.sources import Sources
 from bench.store.folder import Results
 
 _ROWS = {"train": 256, "validation": 32, "test": 16}

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.core.component import Setting
+from bench.core.context import Context
 from bench.core.dataset import Example
 from bench.core.defense import Defense
 from bench.core.hashing import derive_seed
 from bench.core.record import ExampleRecord
-from bench.core.stage import Context
 from bench.core.victim import Victim
 from bench.evaluation.engine import HelperMemory, run_attack
 from bench.evaluation.pipeline import Pipeline

@@ -1,8 +1,9 @@
-"""What a run shows on standard error. Names and messages are always printed as text, never as markup."""
+"""What a run shows. Names and messages are always printed as text, never as markup."""
 
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -70,7 +71,7 @@ def show_plan(console: Console, plan: Plan, pending: Sequence[Job], hardware: Ha
     for reason in dict.fromkeys(cell.reason for cell in cells if cell.status == "inapplicable"):
         say(console, f"inapplicable: {reason}", "dim")
     queries = sum(job.queries for job in pending)
-    summary = f"Plan: {len(cells):,} cells, {len(plan.jobs):,} jobs, {len(plan.jobs) - len(pending):,} already done."
+    summary = f"Plan: {len(cells):,} cell{'s' * (len(cells) > 1)}, {len(plan.jobs):,} jobs, {len(plan.jobs) - len(pending):,} already done."
     if not (hardware and pending):
         say(console, summary, "bold")
         return
@@ -107,7 +108,7 @@ class Bars:
         self._done, self._count = 0.0, 0
         self._began = self._spoke = time.monotonic()
 
-    def __enter__(self) -> "Bars":
+    def __enter__(self) -> Self:
         self._progress.start()
         return self
 

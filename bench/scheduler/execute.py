@@ -24,7 +24,8 @@ from bench.evaluation.similarity import SentenceSimilarity
 from bench.scheduler.context import LoadContext, Report, StageContext, load_pipeline
 from bench.scheduler.jobs import AttackJob, CleanJob, Job, Layer, StageJob
 from bench.scheduler.matrix import CellSpec
-from bench.scheduler.planner import Planner, Sources
+from bench.scheduler.planner import Planner
+from bench.scheduler.sources import Sources
 from bench.store.folder import Results
 from bench.store.helpers import HelperCache
 from bench.store.job import JobResult

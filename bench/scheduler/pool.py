@@ -18,7 +18,7 @@ from bench.core.source import ROOT
 from bench.scheduler.execute import execute_afresh
 from bench.scheduler.hardware import Hardware
 from bench.scheduler.jobs import Job, StageJob
-from bench.scheduler.planner import Sources
+from bench.scheduler.sources import Sources
 from bench.scheduler.worker import CELL_SPEC
 from bench.store.folder import Results
 from bench.store.job import JobResult

@@ -6,28 +6,23 @@ import os
 import shlex
 import shutil
 import sys
-import threading
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-
-from bench.core.errors import InputError
 from bench.core.plugins import load_plugin, refuse_while_loading
 from bench.core.source import is_built_in, source_file
-from bench.evaluation.cell import StoredCell
 from bench.evaluation.ranking import rank
-from bench.scheduler.display import Bars, make_console, say, show_cells, show_plan
-from bench.scheduler.hardware import Hardware, check_request, choose_hardware
+from bench.scheduler.display import make_console, say, show_cells, show_plan
+from bench.scheduler.hardware import check_request, choose_hardware
 from bench.scheduler.jobs import Job, Plan
+from bench.scheduler.keeper import Keeper, try_sync
 from bench.scheduler.matrix import Matrix
 from bench.scheduler.matrix_file import make_matrix
 from bench.scheduler.planner import Planner
 from bench.scheduler.pool import Backlog, run_here, run_in_workers
 from bench.scheduler.summary import summarise
-from bench.scheduler.views import frame, sync, write_page
+from bench.scheduler.views import frame, write_page
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
@@ -35,7 +30,6 @@ if TYPE_CHECKING:
 
 Named = str | Path | Mapping[str, Any]
 Names = Named | Sequence[Named] | None
-_SYNC_SECONDS = 300
 
 
 def run(
@@ -61,7 +55,8 @@ def run(
     """
     refuse_while_loading()
     check_request(device, workers)
-    results, console = Results(out), make_console(quiet=quiet)
+    results = Results(out)
+    console, output = make_console(quiet=quiet), make_console(stderr=False, quiet=quiet)
     lists = {"datasets": datasets, "victims": victims, "defenses": defenses, "attacks": attacks, "seeds": seeds}
     chosen = make_matrix(matrix, lists | {"samples": samples, "clean_samples": clean_samples, "plugins": plugins})
     plan = plan_matrix(chosen)
@@ -74,13 +69,13 @@ def run(
             "yellow",
         )
     hardware = choose_hardware(device, 1 if files is None else workers) if pending else None
-    show_plan(console, plan, pending, hardware, detailed=dry_run)
+    show_plan(output if dry_run else console, plan, pending, hardware, detailed=dry_run)
     if dry_run:
         return frame([p.cell if set(p.jobs) & set(pending) else summarise(p, results) for p in plan.cells])
 
     plan.fetch(pending)
     results.create()
-    with _Keeper(console, plan, pending, hardware, results) as keeper:
+    with Keeper(console, plan, pending, hardware, results) as keeper:
         backlog = Backlog(pending, results, keeper)
         if hardware and files is None:
             run_here(backlog, results, hardware.devices[0], keeper)
@@ -89,13 +84,13 @@ def run(
             run_in_workers(backlog, setup, hardware, keeper)
     cells = [keeper.finished[index] for index in range(len(plan.cells))]
     rank(cells)
-    show_cells(console, cells)
-    say(console, f"Leaderboard: {write_page(results)}")
+    show_cells(output, cells)
+    say(output, f"Leaderboard: {write_page(results)}")
     where = "" if Path(out) == Path("runs") else f" --out {shlex.quote(str(out))}"
-    if problem := _try_sync(results):
+    if problem := try_sync(results):
         say(console, f"{problem} The results are safe; `parry sync{where}` catches up.", "yellow")
     else:
-        say(console, f"MLflow:      {_command()} ui{where}")
+        say(output, f"MLflow:      {_command()} ui{where}")
     return frame(cells)
 
 
@@ -131,46 +126,3 @@ def _command() -> str:
     if not beside.exists() or shutil.which("parry") == str(beside):
         return "parry"
     return shlex.quote(os.path.relpath(beside) if beside.is_relative_to(Path.cwd()) else str(beside))
-
-
-def _try_sync(results: Results) -> str | None:
-    try:
-        sync(results.path)
-    except InputError as error:
-        return str(error)
-    return None
-
-
-class _Keeper(Bars):
-    """Stores each cell as soon as its jobs are over. In a long run it also keeps MLflow up to date."""
-
-    def __init__(
-        self, console: Console, plan: Plan, pending: Sequence[Job], hardware: Hardware | None, results: Results
-    ) -> None:
-        super().__init__(console, {job.key: hardware.seconds(job) for job in pending if hardware})
-        self._plan, self._results = plan, results
-        keys = {job.key for job in pending}
-        self._open = {index: {job.key for job in planned.jobs} & keys for index, planned in enumerate(plan.cells)}
-        self.finished: dict[int, StoredCell] = {}
-        self._synced, self._syncing = time.monotonic(), threading.Thread()
-        self._store()
-
-    def __enter__(self) -> _Keeper:
-        super().__enter__()
-        return self
-
-    def ended(self, job: Job, error: str | None) -> None:
-        super().ended(job, error)
-        for waiting in self._open.values():
-            waiting.discard(job.key)
-        self._store()
-        if self._open and time.monotonic() - self._synced > _SYNC_SECONDS and not self._syncing.is_alive():
-            self._synced = time.monotonic()
-            self._syncing = threading.Thread(target=_try_sync, args=(self._results,), daemon=True)
-            self._syncing.start()
-
-    def _store(self) -> None:
-        for index in [index for index, waiting in self._open.items() if not waiting]:
-            del self._open[index]
-            self.finished[index] = summarise(self._plan.cells[index], self._results)
-            self._results.save_cell(self.finished[index])

@@ -16,7 +16,7 @@ from bench.core.errors import describe
 from bench.core.plugins import load_file, load_plugin
 from bench.scheduler.execute import execute_afresh
 from bench.scheduler.matrix import CellSpec
-from bench.scheduler.planner import Sources
+from bench.scheduler.sources import Sources
 from bench.store.folder import Results
 
 CELL_SPEC = TypeAdapter(CellSpec)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bench.core.context import Outputs
 from bench.core.files import atomic, write_text
-from bench.core.stage import Outputs
 from bench.core.victim import Victim
 
 if TYPE_CHECKING:

@@ -53,7 +53,7 @@ class _Run:
 
 def _key(text: str) -> str:
     """MLflow allows few characters in a key, and none that looks like a path out of a folder."""
-    return re.sub(r"[^\w\-./ ]|\.{2,}|/{2,}|^[./]|/$", "_", text, flags=re.ASCII)[:250]
+    return re.sub(r"[^\w\-./ ]|\.{2,}|/{2,}|^[./]|/$|(?<=/)\.", "_", text, flags=re.ASCII)[:250]
 
 
 def _params(cell: StoredCell, kinds: tuple[str, ...]) -> dict[str, str]:

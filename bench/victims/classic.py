@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from bench.core.component import Setting
+from bench.core.context import Context
 from bench.core.recipe import Recipe
 from bench.core.registry import register
 from bench.core.resource import Resource
-from bench.core.stage import Context
 from bench.data.glove import Glove
 from bench.data.hub import HubModel
 from bench.victims.neural import NeuralVictim

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.core.context import Context
 from bench.core.recipe import Recipe
-from bench.core.stage import Context
 from bench.core.victim import Row, Victim
 from bench.victims.batching import length_batches
 from bench.victims.tokens import Encoder, readable_prefix

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bench.core.context import Context
 from bench.core.dataset import Example
 from bench.core.hashing import derive_seed, digest
 from bench.core.recipe import Recipe
-from bench.core.stage import Context
 from bench.data.sampling import sample
 from bench.victims.objective import Objective
 

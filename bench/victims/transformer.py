@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from bench.core.component import Setting
+from bench.core.context import Context
 from bench.core.errors import InputError
 from bench.core.options import Options as BaseOptions
 from bench.core.recipe import Recipe
 from bench.core.registry import register
 from bench.core.resource import Resource
-from bench.core.stage import Context
 from bench.data.hub import BERT_BASE, BERT_TINY, HubModel
 from bench.victims.neural import NeuralVictim, Scorer
 from bench.victims.tokens import hub_encoder

@@ -80,10 +80,8 @@ class RmlmFamily(bench.Defense):
 
     def check(self) -> None:
         victim, name = self.setting.victim, self.options.defender
-        if (
-            "transformer" in victim.traits
-            and HubModel(victim.options.model).vocabulary() != HubModel(name).vocabulary()
-        ):  # type: ignore[attr-defined]
+        own = getattr(victim.options, "model", name)
+        if own != name and HubModel(own).vocabulary() != HubModel(name).vocabulary():
             raise InputError(
                 f"{self.name}: {name} does not have {victim.label}'s vocabulary. Set defender= to one that has."
             )

@@ -114,6 +114,11 @@ def test_a_rejection_is_no_success(name):
     assert attack_one(spec, "a good movie", defense=rejecting).outcome == "failure"
 
 
+def test_a_bridged_attack_without_candidates_shows_it():
+    assert not attack_one("openattack:attacker=pwws", "фильм плохой", label=0).had_candidates
+    assert attack_one("openattack:attacker=pwws", "a film", label=0).had_candidates
+
+
 def test_a_randomised_defense_is_asked_every_time_and_a_budget_stops_the_library():
     defense, threads = Spy.of(lambda texts, seeds: Prediction([[0, 1]] * len(texts)), True), threading.active_count()
     assert attack_one("openattack:attacker=pwws", "a good movie", defense=defense).queries == len(defense.seen) - 1

@@ -36,8 +36,8 @@ def test_a_plugin_called_defenses_runs_on_two_workers_from_the_command(crowded, 
     flags = ["--plugin", "defenses.py", "--defense", "none", "--defense", "lowercase", "--workers", 2]
     done = parry("run", toy_data.parent / "toy.yaml", *flags, "--attack", "pwws", cwd=crowded)
     assert done.returncode == 0, done.stderr
-    assert "leaderboard/index.html" in done.stderr
-    assert "parry ui" in done.stderr
+    assert "leaderboard/index.html" in done.stdout
+    assert "parry ui" in done.stdout
     cells = json.loads(parry("leaderboard", "--format", "json", cwd=crowded).stdout)
     assert [(cell["defense"], cell["status"]) for cell in cells] == [("lowercase", "done"), ("none", "done")]
     assert set(CELL_FIELDS.split()) <= set(cells[0])
@@ -54,7 +54,8 @@ def test_a_plugin_called_defenses_runs_on_two_workers_from_the_command(crowded, 
     ids=["named", "imported", "inline"],
 )
 def test_a_script_without_a_main_guard_can_call_run(crowded, toy_data, prelude, plugins, workers):
-    call = f"bench.run({str(toy_data.parent / 'toy.yaml')!r}, defenses=['spellcheck', 'lowercase'], plugins={plugins}, workers=2)"
+    matrix = str(toy_data.parent / "toy.yaml")
+    call = f"bench.run({matrix!r}, defenses=['spellcheck', 'lowercase'], plugins={plugins}, workers=2)"
     (crowded / "script.py").write_text(
         f"{prelude}\nimport bench\nprint(list({call}.status))\nimport attacks\nassert attacks.MINE"
     )

@@ -1,7 +1,5 @@
 import re
 
-import pytest
-
 import bench
 from bench.core.registry import registered
 from bench.core.source import is_built_in

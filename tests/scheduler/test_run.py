@@ -88,7 +88,7 @@ def test_a_dry_run_shows_jobs_progress_and_stand_ins(run_toy, capsys):
     run_toy()
     capsys.readouterr()
     cells = run_toy(victims=["lexicon", "lstm"], defenses=["none", "amda"], dry_run=True)
-    shown = " ".join(capsys.readouterr().err.split())
+    shown = " ".join(capsys.readouterr().out.split())
     assert list(cells.status) == ["done", "inapplicable", "planned", "inapplicable"]
     assert "attack none with swap-1 (lexicon on toy) done" in shown
     assert "train undefended victim (lstm on toy) to run" in shown
@@ -98,7 +98,7 @@ def test_a_dry_run_shows_jobs_progress_and_stand_ins(run_toy, capsys):
 
 def test_a_long_plan_is_warned_of(run_toy, capsys):
     run_toy(victims="bert-tiny:epochs=1000000", dry_run=True)
-    assert "would take hours" in capsys.readouterr().err
+    assert "would take hours" in capsys.readouterr().out
 
 
 def test_a_test_set_alone_serves_what_needs_no_training(run_toy, toy_data, tmp_path):
