@@ -9,8 +9,8 @@ from .boards import make_boards, number
 
 #: For each choice of metric: the field, its label, its meaning, and whether it is a share to be shaded.
 _VIEWS = [
-    ("paa", "PAA", "Accuracy after the attack, by its first hit", True),
-    ("paa_verified", "PAA verified", "Accuracy after the attack, counting only confirmed hits", True),
+    ("paa_verified", "PAA verified", "Accuracy after the attack, counting only hits that fresh draws confirm", True),
+    ("paa", "PAA", "Accuracy after the attack by its first hit, as in the papers", True),
     ("asr", "ASR", "Share of the correctly classified examples on which the attack succeeded", False),
     ("qc", "QC", "Mean queries for each attacked example", False),
     ("mr", "MR", "Mean share of words changed by a successful attack", False),

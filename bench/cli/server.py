@@ -17,7 +17,7 @@ def serve(out: Path, port: int) -> None:
     """Sync, then become MLflow's server. With a remote tracking server, only print its address."""
     results = Results(out).require()
     sync(out)
-    uri, page = tracking_uri(results), f"#/experiments/{Tracker(results).experiment}/runs"
+    uri, page = tracking_uri(results), f"#/experiments/{Tracker(results).experiment}/runs?workflowType=machine_learning"
     if uri.startswith(("http://", "https://")):
         print(f"Open {uri.rstrip('/')}/{page}")
         return

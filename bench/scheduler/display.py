@@ -71,7 +71,8 @@ def show_plan(console: Console, plan: Plan, pending: Sequence[Job], hardware: Ha
     for reason in dict.fromkeys(cell.reason for cell in cells if cell.status == "inapplicable"):
         say(console, f"inapplicable: {reason}", "dim")
     queries = sum(job.queries for job in pending)
-    summary = f"Plan: {len(cells):,} cell{'s' * (len(cells) > 1)}, {len(plan.jobs):,} jobs, {len(plan.jobs) - len(pending):,} already done."
+    done = len(plan.jobs) - len(pending)
+    summary = f"Plan: {len(cells):,} cell{'s' * (len(cells) > 1)}, {len(plan.jobs):,} jobs, {done:,} already done."
     if not (hardware and pending):
         say(console, summary, "bold")
         return

@@ -1,4 +1,10 @@
-"""Gradient accordance, the criterion by which Flooding-X notices overfitting. The formula is our reading of it."""
+"""Gradient accordance, the criterion by which Flooding-X notices overfitting. The formula is our reading of it.
+
+The paper waits for accordance to turn positive. Under this formula it need not: each class's gradient mostly shifts
+all scores towards that class, so different classes' gradients stay opposed even once the training set is memorised.
+Accordance does rise as overfitting begins, so the criterion fires after a share `rise` of the way from its lowest
+value to zero. A share of 1 is the change of sign.
+"""
 
 from __future__ import annotations
 
@@ -55,18 +61,18 @@ def accordance(objective: bench.Classification, batches: Sequence[Sequence[Examp
     return max(-1.0, min(1.0, total / pairs)) if pairs else 0.0
 
 
-class _Turned(Exception):
+class _Fired(Exception):
     """The rest of the run could not change the level."""
 
 
 class WatchedClassification(bench.Classification):
-    """Plain training that measures accordance until it first turns from negative to positive."""
+    """Plain training that measures accordance until it has risen enough."""
 
-    def __init__(self, victim: Victim, context: Context, recipe: Recipe) -> None:
+    def __init__(self, victim: Victim, context: Context, recipe: Recipe, rise: float) -> None:
         super().__init__(victim)
-        self._context, self._size = context, recipe.batch_size
+        self._context, self._size, self._rise = context, recipe.batch_size, rise
         self._examples = bench.sample(context.train, recipe.train_rows, context.seed)
-        self.notes = {"losses": [], "was_negative": False, "level": None}
+        self.notes = {"losses": [], "lowest": 0.0, "level": None}
 
     def after_step(self, step: int, steps: int, loss: float) -> None:
         self.notes["losses"].append(loss)
@@ -76,22 +82,24 @@ class WatchedClassification(bench.Classification):
         rows = rng.permutation(len(self._examples))[: _BATCHES * self._size]
         value = accordance(self, [[self._examples[row] for row in part] for part in np.array_split(rows, _BATCHES)])
         self._context.log(step, accordance=value)
-        if value > 0 and self.notes["was_negative"]:
+        lowest = self.notes["lowest"]
+        if lowest < 0 and value > (1 - self._rise) * lowest:
             self.notes["level"] = fmean(self.notes["losses"])
-            raise _Turned
-        self.notes.update(losses=[], was_negative=self.notes["was_negative"] or value < 0)
+            raise _Fired
+        self.notes.update(losses=[], lowest=min(lowest, value))
 
 
 class AccordanceRun(Stage):
-    """An unflooded run. Its `level` is the mean loss just before the turn, or None if there is no turn."""
+    """An unflooded run. Its `level` is the mean loss just before the criterion fires, or None if it never does."""
 
     recipe: Recipe
+    rise: float
 
     def title(self) -> str:
         return "victim while measuring gradient accordance"
 
     def run(self, context: Context) -> Outputs:
-        objective = WatchedClassification(context.new_victim(), context, self.recipe)
-        with suppress(_Turned):
+        objective = WatchedClassification(context.new_victim(), context, self.recipe, self.rise)
+        with suppress(_Fired):
             bench.fit(context, objective, self.recipe)
         return {"level": objective.notes["level"]}

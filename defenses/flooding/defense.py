@@ -48,26 +48,25 @@ class FloodedTraining(Stage):
 class LevelSearch(Stage):
     """Train at several levels. Of those within a point of the best validation accuracy, keep the most robust."""
 
-    by_accordance: bool
+    #: The criterion's setting, or None to search the grid.
+    rise: float | None
     judged_texts: int
     recipe: Recipe
 
     def title(self) -> str:
-        return "victims at " + (
-            "the flood levels that accordance suggests" if self.by_accordance else "a grid of flood levels"
-        )
+        return "victims at " + ("the flood levels that accordance suggests" if self.rise else "a grid of flood levels")
 
     def needs(self) -> Mapping[str, Stage]:
-        return {"accordance": AccordanceRun(recipe=self.recipe)} if self.by_accordance else {}
+        return {"accordance": AccordanceRun(recipe=self.recipe, rise=self.rise)} if self.rise else {}
 
     def attacks(self) -> Sequence[str]:
         return [_JUDGE]
 
     def flops(self, setting: Setting) -> float:
-        return (3 if self.by_accordance else len(GRID)) * super().flops(setting)
+        return (3 if self.rise else len(GRID)) * super().flops(setting)
 
     def run(self, context: Context) -> Outputs:
-        suggested = context.saved["accordance"]["level"] if self.by_accordance else None
+        suggested = context.saved["accordance"]["level"] if self.rise else None
         levels = GRID if suggested is None else (suggested / 2, suggested, 2 * suggested)
         close: list[tuple[float, float, Victim]] = []
         for number, level in enumerate(levels):
@@ -89,7 +88,7 @@ class LevelSearch(Stage):
 
         _, level, victim = close[0] if len(close) == 1 else max(close, key=robustness)
         outputs = {"victim": victim, "level": level}
-        return outputs | {"fired": suggested is not None} if self.by_accordance else outputs
+        return outputs | {"fired": suggested is not None} if self.rise else outputs
 
 
 @bench.register("flooding-x")
@@ -102,6 +101,8 @@ class FloodingX(bench.Defense):
     class Options(Recipe):
         level: Literal["accordance", "grid"] | Annotated[float, Field(ge=0, allow_inf_nan=False)] = "accordance"
         """A number; or search around the level that gradient accordance suggests; or search a fixed grid."""
+        rise: float = Field(default=0.1, gt=0, le=1)
+        """How far from its lowest value to zero accordance must come. At 1 it must change sign."""
         judged_texts: int = Field(default=200, ge=1)
         """Validation texts on which TextFooler judges the searched levels."""
 
@@ -115,7 +116,9 @@ class FloodingX(bench.Defense):
         level, recipe = self.options.level, self.options.recipe()
         if isinstance(level, str):
             search = LevelSearch(
-                by_accordance=level == "accordance", judged_texts=self.options.judged_texts, recipe=recipe
+                rise=self.options.rise if level == "accordance" else None,
+                judged_texts=self.options.judged_texts,
+                recipe=recipe,
             )
             return {"victim": search}
         return {"victim": FloodedTraining(level=level, recipe=recipe)}

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import bench
 from bench import Recipe
+from bench.store.folder import Results
+from bench.store.outputs import SavedOutputs
 from defenses import amda, freelb, ranmask, sem, spellcheck
 from defenses.flooding import accordance
 from defenses.flooding.defense import GRID, FloodedClassification
@@ -35,9 +37,6 @@ def gradients(objective):
 
 
 def stage_outputs(out, defense, name):
-    from bench.store.folder import Results
-    from bench.store.outputs import SavedOutputs
-
     results = Results(out)
     cell = next(cell for cell in results.cells() if cell.defense.startswith(defense))
     return SavedOutputs(results.job(cell.stages[name]).path, None), cell
@@ -169,14 +168,20 @@ def test_accordance_is_the_mean_cross_class_cosine_and_changes_nothing():
     assert all(torch.equal(p, q) and p.grad is None for p, q in zip(objective.module.parameters(), before, strict=True))
 
 
-@pytest.mark.parametrize("turns", [True, False])
-def test_the_first_turn_sets_the_flood_levels_and_without_one_the_grid_does(run_toy, tmp_path, monkeypatch, turns):
-    values = iter([0.2, -0.5, 0.1] if turns else [-0.5] * 99)
+@pytest.mark.parametrize(("rise", "fires_at"), [(0.1, 4), (1, 5), (1, None)])
+def test_the_rise_of_accordance_sets_the_flood_levels_and_without_one_the_grid_does(
+    run_toy, tmp_path, monkeypatch, rise, fires_at
+):
+    values = iter([0.2, -0.9, -0.85, -0.8, 0.1 if fires_at else -0.1, *[-0.5] * 9])
     monkeypatch.setattr(accordance, "accordance", lambda *arguments: next(values))
-    (cell,) = run_toy(victims="wordcnn:epochs=2,batch_size=16", defenses="flooding-x:judged_texts=4").itertuples()
-    level = stage_outputs(tmp_path / "runs", "flooding-x", "victim/accordance")[0]["level"]
-    assert cell.measures["criterion_fired"] == turns
-    assert cell.measures["flood_level"] in ((level / 2, level, 2 * level) if turns else GRID)
+    spec = f"flooding-x:judged_texts=4,rise={rise}"
+    (cell,) = run_toy(victims="wordcnn:epochs=2,batch_size=16", defenses=spec).itertuples()
+    saved, stored = stage_outputs(tmp_path / "runs", "flooding-x", "victim/accordance")
+    curves = Results(tmp_path / "runs").job(stored.stages["victim/accordance"]).result().curves
+    level = saved["level"]
+    assert len(curves["accordance"]) == (fires_at or 8)
+    assert cell.measures["criterion_fired"] == bool(fires_at)
+    assert cell.measures["flood_level"] in ((level / 2, level, 2 * level) if fires_at else GRID)
 
 
 @pytest.mark.parametrize(
