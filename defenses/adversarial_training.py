@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -12,6 +13,12 @@ from bench import Context, Example, Outputs, Recipe, Setting, Stage, TrainVictim
 ATTACKS = ("pwws", "textfooler")
 _PAPER_COUNTS = {"imdb": 3000, "agnews": 3000, "sst2": 4000}
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 512
+
+
+def _successes(context: Context, attack: str, victim: Victim, examples: Sequence[Example]) -> list[list[Any]]:
+    return [
+        [r.id, r.adversarial, r.label] for r in context.attack(attack, victim, examples) if r.adversarial is not None
+    ]
 
 
 class AdversarialSet(Stage):
@@ -37,16 +44,16 @@ class AdversarialSet(Stage):
 
     def run(self, context: Context) -> Outputs:
         victim, pool = context.saved["victim"]["victim"], bench.sample(context.train, self.train_rows, context.seed)
-        found: list[tuple[int, str, int]] = []
+        found: list[list[Any]] = []
         for number, attack in enumerate(ATTACKS):
             goal = len(found) + (self.count + 1 - number) // 2
-            waiting = bench.spread(pool, bench.derive_seed(context.seed, attack))
-            while waiting and len(found) < goal:
-                size = min(max(goal - len(found), _FEWEST_AT_ONCE), _MOST_AT_ONCE)
-                records, waiting = context.attack(attack, victim, waiting[:size]), waiting[size:]
-                found += [(r.id, r.adversarial, r.label) for r in records if r.adversarial is not None][
+            order, tried = bench.spread(pool, bench.derive_seed(context.seed, attack)), 0
+            while tried < len(order) and len(found) < goal:
+                batch = order[tried : tried + min(max(goal - len(found), _FEWEST_AT_ONCE), _MOST_AT_ONCE)]
+                found += context.once(f"{attack} {tried}", partial(_successes, context, attack, victim, batch))[
                     : goal - len(found)
                 ]
+                tried += len(batch)
                 context.progress(len(found), self.count)
         if len(found) < self.count:
             print(f"The training set gave only {len(found):,} of {self.count:,} adversarial texts.", file=sys.stderr)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.core.component import Setting
 from bench.core.dataset import Example
+from bench.core.files import write_json
+from bench.core.hashing import digest
 from bench.core.victim import Victim
 
 if TYPE_CHECKING:
@@ -68,6 +71,16 @@ class Context:
     def scratch(self) -> Path | None:
         """A folder that outlives a killed run and goes when the stage is done. None while loading."""
         return None
+
+    def once(self, name: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that a stage computes on its way, kept so that a killed run need not compute it again."""
+        folder = self.scratch()
+        if folder is None:
+            return compute()
+        path = folder / f"{digest(name)}.json"
+        if not path.exists():
+            write_json(path, compute())
+        return json.loads(path.read_bytes())
 
 
 def _only_in_training(what: str) -> RuntimeError:

@@ -99,4 +99,4 @@ class StageContext(LoadContext):
         self._report(share)
 
     def scratch(self) -> Path:
-        return self._folder.scratch
+        return self._folder.checkpoints

@@ -88,7 +88,7 @@ class _Execution:
 
     def _train(self, job: StageJob) -> None:
         context = StageContext(job, self._device, self._results, self._report, self._memory)
-        started = time.perf_counter()
+        started = time.perf_counter() - self._folder.start_clock()
         outputs = job.stage.run(context)
         self._result.seconds = time.perf_counter() - started if job.stage.needs_training_data(context.setting) else 0
         save_outputs(self._folder.path, outputs)

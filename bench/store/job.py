@@ -39,6 +39,7 @@ class JobFolder:
         self.path = path
         #: What an unfinished job has so far.
         self.scratch = path / "unfinished"
+        self.checkpoints = self.scratch / "checkpoints"
         self._marker, self._records = path / "job.json", path / "records.jsonl"
         self._journal, self._curves = self.scratch / "journal.jsonl", self.scratch / "curves.jsonl"
 
@@ -87,6 +88,16 @@ class JobFolder:
     def note(self, record: BaseModel, seconds: float) -> None:
         """Add a settled record to the journal, with the job's running time."""
         _append(self._journal, [seconds, record.model_dump()])
+
+    def start_clock(self) -> float:
+        """Note that a training starts now, and give the seconds that went into the checkpoints of earlier attempts."""
+        clock, earlier = self.scratch / "clock.json", 0.0
+        self.checkpoints.mkdir(exist_ok=True)
+        if written := [path.stat().st_mtime for path in self.checkpoints.iterdir()]:
+            with suppress(OSError, ValueError):
+                earlier = json.loads(clock.read_bytes()) + max(0, max(written) - clock.stat().st_mtime)
+        write_json(clock, earlier)
+        return earlier
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """The training curves so far. Where a resumed run repeated a step, its value counts."""

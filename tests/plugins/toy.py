@@ -65,6 +65,18 @@ class Untrainable(bench.Defense):
         raise RuntimeError("diverged")
 
 
+@bench.register("two-step")
+class TwoStep(bench.Defense):
+    """Its training fails halfway, unless MENDED is set."""
+
+    def train(self, context):
+        first = context.once("first", lambda: os.environ.get("MENDED", "before the failure"))
+        return {"steps": [first, os.environ["MENDED"]]}
+
+    def load(self, context):
+        assert context.saved["train"]["steps"] == ["before the failure", "after it"]
+
+
 @bench.register("slow-walk")
 class SlowWalk(bench.Attack):
     """One example at a time, in several rounds."""

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -75,6 +76,15 @@ def test_a_killed_worker_fails_one_job_which_then_resumes(run_toy, tmp_path, mon
     )
     assert resumed[1:] == whole[1:]
     assert resumed[0][2] > 100
+
+
+def test_a_resumed_training_keeps_its_work_and_the_time_that_it_took(run_toy, tmp_path, monkeypatch):
+    assert run_toy(defenses="two-step").status[0] == "failed"
+    (clock,) = (tmp_path / "runs").glob("jobs/*/unfinished/clock.json")
+    os.utime(clock, (0, clock.stat().st_mtime - 3600))
+    monkeypatch.setenv("MENDED", "after it")
+    (cell,) = run_toy(defenses="two-step").itertuples()
+    assert (cell.status, cell.train_seconds >= 3600) == ("done", True)
 
 
 def test_a_damaged_job_is_redone(run_toy, tmp_path):
