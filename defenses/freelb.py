@@ -88,7 +88,7 @@ class FreeLbPlusPlus(bench.Defense):
         steps: int = Field(default=10, ge=1)
         """Passes for each batch; 20 on IMDB, 30 on AG's News."""
         step_size: float = Field(default=0.03, ge=0, allow_inf_nan=False)
-        """The length of each text's step."""
+        """The length of each text's step; 0.01 on bert-tiny."""
         start: float = Field(default=0.05, ge=0, allow_inf_nan=False)
         """The scale of the first, random perturbation."""
 
@@ -96,7 +96,9 @@ class FreeLbPlusPlus(bench.Defense):
 
     @classmethod
     def defaults(cls, setting: Setting) -> dict[str, Any]:
-        return setting.recipe(**_PAPER_TRAINING, schedule="cosine") | {"steps": _STEPS.get(setting.dataset, 10)}
+        defaults = setting.recipe(**_PAPER_TRAINING, schedule="cosine") | {"steps": _STEPS.get(setting.dataset, 10)}
+        # bert-tiny's embeddings are half as long as BERT's, and under the full step its loss stays at chance.
+        return defaults | {"step_size": 0.01} if "small" in setting.victim.traits else defaults
 
     def stages(self) -> Mapping[str, Stage]:
         o = self.options

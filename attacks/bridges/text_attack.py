@@ -36,10 +36,15 @@ def _refuse(resource: str, *_: Any, **__: Any) -> NoReturn:
 @cache
 def _textattack() -> Any:
     """The library, imported without its downloads and with our WordNet and stop words."""
+    import nltk
     import transformers  # noqa: F401 (reads its cache location before TextAttack changes it)
 
     home = bench.cache_folder() / "textattack"
-    home.mkdir(parents=True, exist_ok=True)
+    stop_words = home / "nltk_data" / "corpora" / "stopwords" / "english"
+    if not stop_words.exists():
+        stop_words.parent.mkdir(parents=True, exist_ok=True)
+        stop_words.write_text("\n".join(sorted(NLTK_STOP_WORDS)), encoding="utf-8")
+    nltk.data.path.append(str(home / "nltk_data"))
     (home / "post_install_check_3").touch()
     with mock.patch.dict(os.environ, TA_CACHE_DIR=str(home)):
         import textattack
@@ -47,7 +52,6 @@ def _textattack() -> Any:
     textattack.shared.logger.setLevel(logging.ERROR)
     textattack.shared.utils.download_from_s3 = _refuse
     textattack.transformations.word_swaps.word_swap_wordnet.wordnet = WordNet().reader()
-    textattack.constraints.pre_transformation.StopwordModification.__init__.__defaults__ = (NLTK_STOP_WORDS, "english")
     return textattack
 
 

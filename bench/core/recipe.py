@@ -30,7 +30,7 @@ class Recipe(Options):
     group_by_length: bool = False
     """Batch texts of similar length together, which saves the time spent on padding."""
     train_rows: int | None = Field(default=None, ge=2)
-    """Train on only this many rows, spread over the classes."""
+    """Train on only this many rows, spread over the classes, and validate on no more."""
 
     def recipe(self) -> "Recipe":
         """Only the training settings, when these options hold others too."""

@@ -65,6 +65,7 @@ def fit(
 
     if examples is None:
         examples = sample(context.train, recipe.train_rows, context.seed)
+    validation = sample(context.validation, recipe.train_rows, context.seed)
     module = objective.module.to(context.device)
     optimizer = _optimizer(objective, recipe, context.device)
     peaks = [group["lr"] for group in optimizer.param_groups]
@@ -102,7 +103,7 @@ def fit(
 
         module.eval()
         with torch.no_grad():
-            score = objective.validate(context.validation, np.random.default_rng(derive_seed("validate", context.seed)))
+            score = objective.validate(validation, np.random.default_rng(derive_seed("validate", context.seed)))
         context.log((epoch + 1) * per_epoch, **{f"{prefix}validation": score})
         if progress.best_score is None or score > progress.best_score:
             progress.best_score, progress.best = score, copied(module)
