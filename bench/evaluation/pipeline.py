@@ -1,6 +1,6 @@
 """A loaded defense, or a stack of them, as the engine asks it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bench.core.defense import Defense
 from bench.core.hashing import derive_seed
@@ -14,9 +14,12 @@ class Pipeline:
         *self.fronts, self.last = parts
         self.randomized = any(part.randomized for part in parts)
         self.classes = len(self.last.setting.classes)
+        #: Told how many texts each call is about to answer.
+        self.on_call: Callable[[int], None] = lambda count: None
 
     def predict(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
         count, texts = len(texts), list(texts)
+        self.on_call(count)
         for depth, front in enumerate(self.fronts):
             own = [derive_seed(seed, depth) for seed in seeds] if front.randomized else list(seeds)
             texts = list(front.rewrite(texts, own))

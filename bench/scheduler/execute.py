@@ -64,6 +64,7 @@ class _Execution:
     ) -> None:
         self._job, self._results, self._device, self._report = job, results, device, report
         self._stack, self._result, self._folder = stack, result, results.job(job.key)
+        self._asked, self._settled = 0, 0.0
         self._memory = stack.enter_context(closing(HelperCache(results.path / "helper-cache.db")))
 
     def run(self) -> None:
@@ -86,6 +87,12 @@ class _Execution:
         elif isinstance(job, AttackJob):
             self._attack(job)
 
+    def _advance(self, asked: int = 0) -> None:
+        """Examples in flight all end late, so until they do, the queries so far stand for the progress."""
+        expected = 0.9 * min(1, self._asked / max(1, self._job.queries))
+        self._report(max(self._settled, expected))
+        self._asked += asked
+
     def _train(self, job: StageJob) -> None:
         context = StageContext(job, self._device, self._results, self._report, self._memory)
         started = time.perf_counter() - self._folder.start_clock()
@@ -98,6 +105,7 @@ class _Execution:
         stack = [(layer.defense, layer.keys) for layer in layers]
         pipeline = load_pipeline(stack, self._job.spec.seed, self._device, self._results)
         self._stack.enter_context(pipeline.last.victim.frozen())
+        pipeline.on_call = self._advance
         return pipeline
 
     def _score(self, job: CleanJob) -> None:
@@ -132,7 +140,8 @@ class _Execution:
         for record in compute([example for example in examples if example.id not in records]):
             records[record.id] = record
             self._folder.note(record, time.perf_counter() - started)
-            self._report(len(records) / len(examples))
+            self._settled = len(records) / len(examples)
+            self._advance()
         self._result.seconds = time.perf_counter() - started
         return [records[example.id] for example in examples]
 
