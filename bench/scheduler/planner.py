@@ -122,28 +122,19 @@ class Planner:
             **shared,
         )
         jobs = list(dict.fromkeys([*self._add(clean).with_needs(), self._add(attacked)]))
-        cell.defense_key, cell.clean_key, cell.attack_key, cell.clean_n = (
-            defense_key,
-            clean.key,
-            attacked.key,
-            len(clean_examples),
-        )
-        cell.stages = _stage_paths(
-            {f"{i}." * (len(layers) > 1) + n: j for i, each in enumerate(layers) for n, j in each.stages.items()}
-        )
-        cell.victim_name = victim.name
-        cell.setting = plain({key: value for key, value in vars(data.setting).items() if key != "chosen_victim"})
-        cell.layers = [
-            StoredLayer(name=d.name, code=code_version(type(d)), options=d.options.plain(), stages=layer.keys)
-            for d, layer in zip(defenses, layers, strict=True)
-        ]
-        notes = [*data.splits.stand_ins, *data.source.stand_ins()]
+        cell.defense_key, cell.clean_key, cell.attack_key = defense_key, clean.key, attacked.key
+        cell.clean_n, cell.stand_ins = len(clean_examples), self._stand_ins(clean, jobs)
+        _describe_training(cell, layers)
+        return jobs
+
+    def _stand_ins(self, clean: CleanJob, jobs: Sequence[Job]) -> list[str]:
+        splits = clean.data.splits
+        notes = [*splits.stand_ins, *clean.data.source.stand_ins()]
         notes += [note for job in jobs for component in job.components for note in component.stand_ins()]
         notes += [self._sources.identity(resource).stand_in or "" for job in jobs for resource in job.resources]
-        if len(clean_examples) < len(data.splits.test):
-            notes.append(f"CA on {len(clean_examples):,} of {len(data.splits.test):,} test texts")
-        cell.stand_ins = sorted(set(filter(None, notes)))
-        return jobs
+        if len(clean.examples) < len(splits.test):
+            notes.append(f"CA on {len(clean.examples):,} of {len(splits.test):,} test texts")
+        return sorted(set(filter(None, notes)))
 
     def _layer(self, defense: Defense, spec: CellSpec, data: Data, last: bool) -> Layer:
         stages = {name: stage for name, stage in defense.stages().items() if last or not isinstance(stage, TrainVictim)}
@@ -236,6 +227,20 @@ class Planner:
 
 def _keys(stages: Mapping[str, StageJob]) -> dict[str, str]:
     return {name: job.key for name, job in stages.items()}
+
+
+def _describe_training(cell: StoredCell, layers: Sequence[Layer]) -> None:
+    """Enter what it takes to load the cell's defense again, and to find its training curves."""
+    setting = layers[-1].defense.setting
+    cell.victim_name = setting.victim.name
+    cell.setting = plain({key: value for key, value in vars(setting).items() if key != "chosen_victim"})
+    stages = {}
+    for depth, layer in enumerate(layers):
+        defense, prefix = layer.defense, f"{depth}." if len(layers) > 1 else ""
+        code, options = code_version(type(defense)), defense.options.plain()
+        cell.layers.append(StoredLayer(name=defense.name, code=code, options=options, stages=layer.keys))
+        stages |= {prefix + name: job for name, job in layer.stages.items()}
+    cell.stages = _stage_paths(stages)
 
 
 def _stage_paths(stages: Mapping[str, StageJob]) -> dict[str, str]:

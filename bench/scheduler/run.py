@@ -61,7 +61,7 @@ def run(
     chosen = make_matrix(matrix, lists | {"samples": samples, "clean_samples": clean_samples, "plugins": plugins})
     plan = plan_matrix(chosen)
     pending = [job for job in plan.jobs.values() if not results.job(job.key).is_done()]
-    files = _plugin_files(pending)
+    files = _plugin_files(list(plan.jobs.values())) if pending else []
     if files is None and workers != 1:
         say(
             console,
