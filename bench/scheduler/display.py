@@ -157,16 +157,23 @@ def show_cells(console: Console, cells: Sequence[Cell]) -> None:
             [
                 cell.defense,
                 cell.attack,
-                *("-" if v is None else f"{v:.1f}" for v in (cell.ca, cell.paa, cell.asr, cell.qc, cell.mr)),
+                *(
+                    "-" if v is None else f"{v:.1f}"
+                    for v in (cell.ca, cell.paa, cell.asr, cell.qc, cell.mr, cell.worst_case)
+                ),
                 cell.rank or ("-" if cell.status == "done" else cell.status),
             ]
             for cell in sorted(group, key=lambda cell: cell.rank or len(group) + 1)
         ]
+        if console.is_terminal:  # where long names fold, say each once
+            for row, above in zip(rows[:0:-1], rows[-2::-1], strict=False):
+                row[0] = "" if row[0] == above[0] else row[0]
         say(console, f"\n{title}", "bold")
-        console.print(table(["defense", "attack", "CA", "PAA", "ASR", "QC", "MR", "rank"], rows, left=2))
+        console.print(table(["defense", "attack", "CA", "PAA", "ASR", "QC", "MR", "worst", "rank"], rows, left=2))
         for cell in group:
             for flag in cell.flags:
                 say(console, f"Flag: {flag} ({cell.defense} under {cell.attack})", "yellow")
+    say(console, "Ranked by `worst`: accuracy under all attacks together, counting only confirmed hits.", "dim")
     for reason in dict.fromkeys(cell.reason for cell in cells if cell.status == "failed"):
         say(console, f"Failed: {reason}", "red")
     console.print()
