@@ -14,6 +14,8 @@ from bench.core.victim import Row
 _BLANKED = regex.compile(r"[^\p{L}\p{M}\p{N}(),!?'`]+")
 _SPLIT_OFF = regex.compile(r"[(),!?]|(?:n't|'s|'ve|'re|'d|'ll)\b")
 _AROUND_MARKERS = regex.compile(f"({MARKER.pattern})")
+# Byte-level tokenizers would make a token of the space before a marker.
+_SPACED_MARKER = regex.compile(f" ?({MARKER.pattern})")
 _MEMO_SIZE = 500_000
 
 K = TypeVar("K")
@@ -89,7 +91,7 @@ def hub_encoder(tokenizer: Any, max_length: int, cleaned: bool) -> Encoder:
     if not is_wordpiece(tokenizer):
 
         def encode(texts: Sequence[str]) -> list[Row]:
-            ready = [MARKER.sub(lambda m: token(m[0]), prepared(readable_prefix(t, max_length))) for t in texts]
+            ready = [_SPACED_MARKER.sub(lambda m: token(m[1]), prepared(readable_prefix(t, max_length))) for t in texts]
             return [tuple(row) for row in tokenizer(ready, truncation=True, max_length=max_length)["input_ids"]]
 
         return encode

@@ -108,5 +108,11 @@ def test_markers_reach_every_victim_as_single_tokens():
     assert len(victim_of("lstm").encode([text])[0]) == 6
 
 
+def test_markers_become_the_own_tokens_of_a_byte_level_tokenizer():
+    roberta = HubModel("FacebookAI/roberta-base", weights=False).tokenizer()
+    (row,) = bench.hub_encoder(roberta, 32, cleaned=False)(["a [MASK] film [UNK] [unused0]"])
+    assert roberta.convert_ids_to_tokens(list(row)) == ["<s>", "a", "<mask>", "Ġfilm", "<unk>", "<unk>", "</s>"]
+
+
 def test_the_visible_prefix_skips_what_has_no_tokens():
     assert readable_prefix("... " * 20 + "one two three four", 3).endswith("three")
