@@ -234,7 +234,7 @@ def _describe_training(cell: StoredCell, layers: Sequence[Layer]) -> None:
     setting = layers[-1].defense.setting
     cell.victim_name = setting.victim.name
     cell.setting = plain({key: value for key, value in vars(setting).items() if key != "chosen_victim"})
-    stages = {}
+    stages: dict[str, StageJob] = {}
     for depth, layer in enumerate(layers):
         defense, prefix = layer.defense, f"{depth}." if len(layers) > 1 else ""
         code, options = code_version(type(defense)), defense.options.plain()
