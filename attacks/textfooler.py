@@ -35,6 +35,8 @@ def window(index: int, length: int, wraps: bool = False) -> slice:
 class TextFooler(bench.Attack):
     """Replace important words with synonyms that keep meaning and part of speech (Jin et al., 2020)."""
 
+    level = "word"
+
     class Options(WordOptions):
         synonyms: Literal["wordnet", "counter-fitted"] = "wordnet"
         """WordNet, as behind the published tables, or the 50 counter-fitted neighbours of the original."""

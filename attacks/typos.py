@@ -1,52 +1,17 @@
 """Character attacks: random typos after Nighojkar (2021), and the worst-case search of Pruthi et al. (2019)."""
 
-from collections.abc import Callable, Iterator, Sequence
-from string import ascii_lowercase
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
 import regex
 
 import bench
-from bench import NLTK_STOP_WORDS, Edit, Prediction, Proposal, Search, Target, Text, Word
+from bench import NLTK_STOP_WORDS, TYPOS, Edit, Prediction, Proposal, Search, Target, Text, Word
 
 SHORTEST = 4
-_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _LETTER = regex.compile(r"(?=\p{L})\X")
 _LETTERS = regex.compile(f"(?:{_LETTER.pattern})+")
-_NEIGHBOURS = {
-    key: [
-        _KEYBOARD[row][column]
-        for row, column in ((y - 1, x), (y, x - 1), (y, x + 1), (y + 1, x))
-        if 0 <= row < len(_KEYBOARD) and 0 <= column < len(_KEYBOARD[row])
-    ]
-    for y, keys in enumerate(_KEYBOARD)
-    for x, key in enumerate(keys)
-}
-
-# An operation gives a word's typos in order of position. The first and last letters always stay.
-Letters = list[str]
-Operation = Callable[[Letters], Iterator[Letters]]
-
-
-def swap(word: Letters) -> Iterator[Letters]:
-    return (
-        [*word[:j], word[j + 1], word[j], *word[j + 2 :]] for j in range(1, len(word) - 2) if word[j] != word[j + 1]
-    )
-
-
-def drop(word: Letters) -> Iterator[Letters]:
-    return (word[:j] + word[j + 1 :] for j in range(1, len(word) - 1))
-
-
-def add(word: Letters) -> Iterator[Letters]:
-    return ([*word[:j], letter, *word[j:]] for j in range(1, len(word)) for letter in ascii_lowercase)
-
-
-def keyboard(word: Letters) -> Iterator[Letters]:
-    for j in range(1, len(word) - 1):
-        for key in _NEIGHBOURS.get(word[j].lower(), ()):
-            yield [*word[:j], key.upper() if word[j].isupper() else key, *word[j + 1 :]]
 
 
 def letter_runs(text: Text, shortest: int = SHORTEST) -> list[Word]:
@@ -60,14 +25,15 @@ def letter_runs(text: Text, shortest: int = SHORTEST) -> list[Word]:
     return [run for run in runs if len(_letters(run)) >= shortest and run.text.lower() not in NLTK_STOP_WORDS]
 
 
-def _letters(word: Word) -> Letters:
+def _letters(word: Word) -> list[str]:
     return list(word.text) if word.text.isascii() else _LETTER.findall(word.text)
 
 
 class TypoAttack(bench.Attack):
     """Misspell up to `words` words. At random a word gets every operation in turn; in the worst case any one."""
 
-    operations: ClassVar[Sequence[Operation]]
+    level = "character"
+    operations: ClassVar[Sequence[str]]
     words: ClassVar[int]
 
     class Options(bench.Attack.Options):
@@ -76,33 +42,45 @@ class TypoAttack(bench.Attack):
 
     options: Options
 
+    def reads_scores(self) -> bool:
+        return self.options.search == "worst"
+
     def expected_queries(self, words: float) -> float:
-        per_word = 80 if add in self.operations else 3 * len(self.operations)
+        per_word = 80 if "add" in self.operations else 3 * len(self.operations)
         return 2 if self.options.search == "random" else self.words * words * per_word
 
     def search(self, target: Target) -> Search:
-        words = self.eligible(target.text)
         if self.options.search == "worst":
-            yield from self._worst(target, words)
-        elif words:
-            rng = np.random.default_rng(target.seed)
-            chosen = sorted(rng.choice(len(words), min(self.words, len(words)), replace=False))
-            yield Proposal([self.random_edit(words[index], rng) for index in chosen])
+            yield from self._worst(target, self.eligible(target.text))
+        elif edits := self.fixed_candidate(target):
+            yield Proposal(edits)
+
+    def fixed_candidate(self, target: Target) -> list[Edit] | None:
+        if self.options.search == "worst":
+            return None
+        words, rng = self.eligible(target.text), np.random.default_rng(target.seed)
+        chosen = sorted(rng.choice(len(words), min(self.words, len(words)), replace=False))
+        return [self.random_edit(words[index], rng) for index in chosen]
 
     def eligible(self, text: Text) -> list[Word]:
-        return [word for word in letter_runs(text) if any(any(change(_letters(word))) for change in self.operations)]
+        return [
+            word for word in letter_runs(text) if any(TYPOS[name].every(_letters(word)) for name in self.operations)
+        ]
 
     def random_edit(self, word: Word, rng: np.random.Generator) -> Edit:
         letters = _letters(word)
-        for change in self.operations:
-            if typos := list(change(letters)):
+        for name in self.operations:
+            if typos := TYPOS[name].every(letters):
                 letters = typos[rng.integers(len(typos))]
         return word.becomes("".join(letters))
 
     def single_edits(self, words: Sequence[Word]) -> list[Edit]:
         """By operation (drops before swaps, as in Pruthi's code), then word, then position."""
         edits = (
-            w.becomes("".join(t)) for change in reversed(self.operations) for w in words for t in change(_letters(w))
+            w.becomes("".join(t))
+            for name in reversed(self.operations)
+            for w in words
+            for t in TYPOS[name].every(_letters(w))
         )
         return list(dict.fromkeys(edits))
 
@@ -125,6 +103,9 @@ class DropAttack(TypoAttack):
 
     options: Options
 
+    def check(self) -> None:
+        self.level = self.options.unit
+
     def eligible(self, text: Text) -> list[Word]:
         return letter_runs(text, shortest=1) if self.options.unit == "word" else super().eligible(text)
 
@@ -135,12 +116,12 @@ class DropAttack(TypoAttack):
         return [word.becomes("") for word in words] if self.options.unit == "word" else super().single_edits(words)
 
 
-_FAMILIES: dict[str, tuple[type[TypoAttack], Sequence[Operation], str]] = {
-    "swap": (TypoAttack, [swap], "Swap two adjacent inner letters"),
-    "drop": (DropAttack, [drop], "Drop an inner letter"),
-    "swap-drop": (TypoAttack, [swap, drop], "Swap two inner letters and drop one"),
-    "add": (TypoAttack, [add], "Insert a letter"),
-    "keyboard": (TypoAttack, [keyboard], "Replace an inner letter with a neighbouring key"),
+_FAMILIES: dict[str, tuple[type[TypoAttack], Sequence[str], str]] = {
+    "swap": (TypoAttack, ["swap"], "Swap two adjacent inner letters"),
+    "drop": (DropAttack, ["drop"], "Drop an inner letter"),
+    "swap-drop": (TypoAttack, ["swap", "drop"], "Swap two inner letters and drop one"),
+    "add": (TypoAttack, ["add"], "Insert a letter"),
+    "keyboard": (TypoAttack, ["keyboard"], "Replace an inner letter with a neighbouring key"),
 }
 for _family, (_base, _operations, _summary) in _FAMILIES.items():
     for _count, _where in ((1, "one word"), (2, "each of two words")):

@@ -35,7 +35,11 @@ if TYPE_CHECKING:
     from bench.core.text import Edit as Edit
     from bench.core.text import Text as Text
     from bench.core.text import Word as Word
+    from bench.core.typos import SWAP_OR_DROP as SWAP_OR_DROP
+    from bench.core.typos import TYPOS as TYPOS
+    from bench.core.typos import misspell as misspell
     from bench.core.victim import Victim as Victim
+    from bench.data.corpus import TrainingTexts as TrainingTexts
     from bench.data.counterfitted import CounterFitted as CounterFitted
     from bench.data.download import cache_folder as cache_folder
     from bench.data.hub import BERT_BASE as BERT_BASE
@@ -84,7 +88,9 @@ _EXPORTS = {
     "core.resource": "Identity Resource",
     "core.stage": "Stage TrainVictim",
     "core.text": "Edit Text Word",
+    "core.typos": "SWAP_OR_DROP TYPOS misspell",
     "core.victim": "Victim",
+    "data.corpus": "TrainingTexts",
     "data.counterfitted": "CounterFitted",
     "data.download": "cache_folder",
     "data.hub": "BERT_BASE BERT_TINY HubModel",

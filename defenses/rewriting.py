@@ -10,6 +10,11 @@ from bench import Text, Victim, Word
 _CHUNK = re.compile(r"((?:<[^<>]*>|[^ ])*) ")
 
 
+def chunks(text: str) -> list[str]:
+    """The parts of a text that single spaces join. A tag stays in one."""
+    return _CHUNK.findall(f"{text} ") if "<" in text else text.split(" ")
+
+
 def plain_words(text: Text) -> list[Word]:
     """The words that are made of letters, lie outside markup and are no part of a contraction."""
     return [w for w in text.words if w.text.isalpha() and not w.markup and not _contracted(text.string, w)]
@@ -40,7 +45,7 @@ class WordRewriter:
         self._chunk = lru_cache(maxsize=200_000)(self._rewritten)
 
     def __call__(self, texts: Iterable[str]) -> list[str]:
-        return [" ".join(map(self._chunk, _CHUNK.findall(f"{t} ") if "<" in t else t.split(" "))) for t in texts]
+        return [" ".join(map(self._chunk, chunks(text))) for text in texts]
 
     def _rewritten(self, chunk: str) -> str:
         text = Text(chunk)

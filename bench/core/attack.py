@@ -1,15 +1,18 @@
 """The interface of an attack: a generator that yields requests and is sent the answers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from bench.core.component import Method
 from bench.core.context import Context
 from bench.core.options import Options as BaseOptions
+from bench.core.options import quiet_field
+from bench.core.record import ExampleRecord
 from bench.core.text import Edit, Text
 
 
@@ -20,6 +23,10 @@ class Target:
     text: Text
     label: int
     seed: int
+    #: Whether the defense may answer the same text differently.
+    randomized: bool = False
+    #: What became of this example under each of the attack's `sources`.
+    transferred: Sequence[ExampleRecord] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,13 @@ class Attack(Method):
     #: How many examples may be searched at once.
     concurrency: ClassVar[int] = 256
 
+    #: What it edits. Worst cases are also shown for each level.
+    level: Literal["word", "character"] | None = None
+    #: Set by attacks that use no scores, which the audit holds against those that do.
+    probe: ClassVar[str | None] = None
+    #: False for a control, which is not expected to find any edit.
+    searches: ClassVar[bool] = True
+
     class Options(BaseOptions):
         max_queries: int | None = Field(default=None, ge=1)
         """Queries allowed for one example."""
@@ -91,6 +105,15 @@ class Attack(Method):
         """Words that may be changed."""
         max_edit_rate: float | None = Field(default=None, gt=0, le=1)
         """Share of the words that may be changed."""
+        eot: int = quiet_field(1, ge=1, le=1000)
+        """Average this many draws for each query. All are charged."""
+        calibrate: bool = quiet_field(False)
+        """Soften saturated scores, by a temperature taken from the clean text's."""
+
+        def edit_limit(self, words: int) -> float:
+            """How many of a text's words may be changed."""
+            by_rate = math.floor(self.max_edit_rate * words + 1e-9) if self.max_edit_rate else math.inf
+            return min(self.max_edits or math.inf, by_rate)
 
     options: Options
 
@@ -100,6 +123,22 @@ class Attack(Method):
     def search(self, target: Target) -> Search:
         """Yield probes and proposals; return to give up. Many searches are interleaved, so keep state in locals."""
         raise NotImplementedError(f"{type(self).__name__} must define search(self, target)")
+
+    def reads_scores(self) -> bool:
+        """Whether misleading probabilities could mislead it."""
+        return self.probe is None
+
+    def sources(self) -> Sequence[str]:
+        """Attacks to run against the undefended victim first. Their records arrive in `Target.transferred`."""
+        return ()
+
+    def fixed_candidate(self, target: Target) -> Candidate | None:
+        """An attack that is the same for every defense, if there is one.
+
+        The harness asks it once more, uncharged, and even where the clean text is misclassified. That gives paired
+        accuracies and detection rates on one set of texts.
+        """
+        return None
 
     def expected_queries(self, words: float) -> float:
         """Roughly the queries for a text of this length. It only feeds estimates of time."""

@@ -42,7 +42,7 @@ class Setting:
         victim = self.victim
         if not isinstance(victim.options, Recipe):
             return {}
-        own = victim.options.recipe().model_dump()
+        own = dict(victim.options.recipe())
         if "transformer" not in victim.traits or "small" in victim.traits:
             return own
         return own | {key: value for key, value in paper.items() if key not in victim.changed}
@@ -73,7 +73,7 @@ class Component:
         } | defaults
         component.changed = {
             key: value
-            for key, value in component.options.plain().items()
+            for key, value in plain(dict(component.options)).items()
             if (key not in defaults and cls.Options.model_fields[key].is_required()) or value != plain(usual[key])
         }
         return component

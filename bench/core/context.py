@@ -40,6 +40,11 @@ class Context:
     def validation(self) -> Sequence[Example]:
         raise _only_in_training("the validation set")
 
+    @property
+    def corpus(self) -> Sequence[str]:
+        """The training texts, unabridged, for training that needs no labels."""
+        return [example.text for example in self.train]
+
     def new_victim(self) -> Victim:
         """An untrained victim."""
         raise NotImplementedError

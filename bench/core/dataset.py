@@ -26,10 +26,12 @@ class Splits:
     train: Sequence[Example] = ()
     validation: Sequence[Example] = ()
     stand_ins: Sequence[str] = ()
+    #: The training texts in full, where `train` holds only excerpts.
+    corpus: Sequence[str] = ()
 
     @cached_property
     def training_fingerprint(self) -> str:
-        return digest([self.classes, self.train, self.validation])
+        return digest([self.classes, self.train, self.validation, *self.corpus])
 
 
 class DataSet(Component):

@@ -22,6 +22,8 @@ class Defense(Method):
     randomized: bool = False
     #: Passes through the victim per text. It only feeds estimates of time.
     passes: float = 1
+    #: A defense with a model of its own counts here the texts that it passes through it.
+    own_passes: int = 0
     #: True if `measure` has something to report.
     measured: bool = False
     #: The trained, undefended model, unless a stage saves another under the name `victim`.

@@ -6,9 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from bench.core.errors import InputError, suggest
+
+
+def quiet_field(default: Any, **limits: Any) -> Any:
+    """An option that is left out of job keys while it has its default, so that adding it redoes no stored work."""
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
 
 
 class Options(BaseModel):

@@ -33,4 +33,6 @@ class ExampleRecord(BaseModel):
     had_candidates: bool = False
     #: Cosine of the sentence embeddings of `text` and `adversarial`.
     similarity: float | None = None
+    #: The class, or -1 for a rejection, of the attack's text that is the same for every defense, if it has one.
+    fixed_answer: int | None = None
     error: str | None = None

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from bench.core.component import Setting
 from bench.core.context import Context, Outputs
 from bench.core.options import Options
 from bench.core.recipe import Recipe
 from bench.core.resource import Resource
-
-if TYPE_CHECKING:
-    pass
 
 
 class Stage(Options):
@@ -21,6 +18,8 @@ class Stage(Options):
     version: ClassVar[int] = 1
     #: False if the output does not depend on the victim, so that every victim shares it.
     uses_victim: ClassVar[bool] = True
+    #: False if it does not depend on the data set either.
+    uses_data: ClassVar[bool] = True
 
     def run(self, context: Context) -> Outputs:
         raise NotImplementedError(f"{type(self).__name__} must define run(self, context)")

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from bench.core.dataset import DataSet, Splits
 from bench.core.registry import register
+from bench.data import short_reviews  # noqa: F401 (registers imdb-short)
 from bench.data.download import PackageFile, Unavailable, cached, hub_file, missing, provided, unpacked
 from bench.data.sampling import hold_out
 from bench.data.tables import Columns

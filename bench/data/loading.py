@@ -51,7 +51,7 @@ def load_splits(dataset: DataSet, seed: int) -> Splits:
         raise InputError(f"{dataset.label} has no test examples. Add some.")
     if parts["train"] and not parts["validation"]:
         parts["train"], parts["validation"] = hold_out(parts["train"], 0.1, seed=0)
-    return Splits(list(splits.classes), parts["test"], parts["train"], parts["validation"], list(splits.stand_ins))
+    return Splits(list(splits.classes), **parts, stand_ins=list(splits.stand_ins), corpus=splits.corpus)
 
 
 def setting_of(dataset: DataSet, splits: Splits) -> Setting:

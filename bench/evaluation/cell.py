@@ -5,6 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 FORMAT_VERSION = 1
+#: The defense that others are tested against, and that transferred attacks are made on.
+BASELINE = "none"
 
 
 class Cell(BaseModel):
@@ -42,6 +44,48 @@ class Cell(BaseModel):
     attack_seconds: float | None = None
     ms_per_query: float | None = None
     hardware: str | None = None
+    level: Literal["word", "character"] | None = None
+    randomized: bool | None = None
+    detection_rate: float | None = None
+    mixed_accuracy: float | None = None
+    passes_per_query: float | None = None
+    latency_ms_1: float | None = None
+    latency_ms_8: float | None = None
+    latency_ms_32: float | None = None
+    latency_ms_128: float | None = None
+    # From here on, like `worst_case` and `rank`, fields are worked out whenever cells are read.
+    worst_case_word: float | None = None
+    worst_case_character: float | None = None
+    rank_best: int | None = None
+    rank_worst: int | None = None
+    p_value: float | None = None
+    worst_case_gain: float | None = None
+    worst_case_p_value: float | None = None
+    ca_low: float | None = None
+    ca_high: float | None = None
+    paa_low: float | None = None
+    paa_high: float | None = None
+    asr_low: float | None = None
+    asr_high: float | None = None
+    paa_verified_low: float | None = None
+    paa_verified_high: float | None = None
+    worst_case_low: float | None = None
+    worst_case_high: float | None = None
+    seeds: int | None = None
+    ca_mean: float | None = None
+    ca_sd: float | None = None
+    paa_mean: float | None = None
+    paa_sd: float | None = None
+    asr_mean: float | None = None
+    asr_sd: float | None = None
+    paa_verified_mean: float | None = None
+    paa_verified_sd: float | None = None
+    worst_case_mean: float | None = None
+    worst_case_sd: float | None = None
+
+
+_FIELDS = list(Cell.model_fields)
+COMPARED_FIELDS = ["worst_case", "rank", *_FIELDS[_FIELDS.index("worst_case_word") :]]
 
 
 class StoredLayer(BaseModel):
@@ -64,6 +108,10 @@ class StoredCell(Cell):
     clean_key: str | None = None
     attack_key: str | None = None
     survivors: list[int] = []
+    #: How the attack audits, if it does; the attacks that it is made from; and whether it reads scores.
+    probe: str | None = None
+    derived_from: list[str] = []
+    reads_scores: bool = True
 
     def public(self) -> dict[str, Any]:
         return self.model_dump(include=set(Cell.model_fields))

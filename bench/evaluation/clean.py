@@ -9,6 +9,8 @@ from bench.evaluation.engine import isolated, located
 from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.trial import clean_seed
 
+#: Raise it when scoring a defense on clean text gives other or further results.
+CLEAN_VERSION = 2
 _BATCH = 256
 
 

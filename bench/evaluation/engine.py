@@ -13,8 +13,9 @@ from bench.core.dataset import Example
 from bench.core.errors import describe
 from bench.core.prediction import Prediction
 from bench.core.record import ExampleRecord
+from bench.evaluation.asking import Query
 from bench.evaluation.pipeline import Pipeline
-from bench.evaluation.trial import Query, Step, Trial
+from bench.evaluation.trial import Step, Trial
 
 #: Raise it when a change to queries, seeds or verdicts changes results.
 ENGINE_VERSION = 1
@@ -97,9 +98,14 @@ class _Flight:
 
 
 def run_attack(
-    attack: Attack, pipeline: Pipeline, examples: Iterable[Example], seed: int, memory: HelperMemory | None = None
+    attack: Attack,
+    pipeline: Pipeline,
+    examples: Iterable[Example],
+    seed: int,
+    memory: HelperMemory | None = None,
+    sources: Sequence[Mapping[int, ExampleRecord]] = (),
 ) -> Iterator[ExampleRecord]:
-    """Attack the examples, giving each record as soon as it is settled."""
+    """Attack the examples, giving each record as soon as it is settled. `sources` are other attacks' records."""
     waiting = iter(examples)
     flights: list[_Flight] = []
     try:
@@ -107,7 +113,7 @@ def run_attack(
             # Admitting a few at a time keeps a round's size bounded: a trial's first probe is its largest.
             load = sum(len(f.waiting_for.texts) for f in flights if isinstance(f.waiting_for, Query))
             while len(flights) < attack.concurrency and load < _ROUND_TEXTS and (example := next(waiting, None)):
-                trial = Trial(example, attack, pipeline, seed)
+                trial = Trial(example, attack, pipeline, seed, [source[example.id] for source in sources])
                 flight = _Flight(trial, trial.steps())
                 if record := flight.advance(None):
                     yield record

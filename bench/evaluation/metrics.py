@@ -54,6 +54,17 @@ def attack_metrics(records: Sequence[ExampleRecord]) -> Metrics:
     }
 
 
+def detection_metrics(records: Sequence[ExampleRecord]) -> Metrics:
+    """On the attack's texts that are the same for every defense. Rejecting one is as good as classifying it rightly."""
+    fixed = [r for r in records if r.fixed_answer is not None]
+    handled = _percent(sum(r.fixed_answer in (REJECTED, r.label) for r in fixed), len(fixed))
+    clean = _percent(sum(r.outcome != "skipped" for r in records), len(records))
+    return {
+        "detection_rate": _percent(sum(r.fixed_answer == REJECTED for r in fixed), len(fixed)),
+        "mixed_accuracy": None if handled is None or clean is None else (clean + handled) / 2,
+    }
+
+
 def positional_rate(text: str, adversarial: str) -> float:
     """The modification rate of Wang et al. (2023). One inserted token counts all later ones as changed."""
     before, after = _PAPER_TOKEN.findall(text), _PAPER_TOKEN.findall(adversarial)

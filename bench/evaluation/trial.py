@@ -1,10 +1,9 @@
 """One example under attack: its queries, budgets and verdicts."""
 
-import hashlib
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +13,13 @@ from bench.core.hashing import derive_seed, seed_series
 from bench.core.prediction import Prediction
 from bench.core.record import ExampleRecord
 from bench.core.text import Edit, Text
+from bench.evaluation.asking import Asker, Query, text_key
 from bench.evaluation.pipeline import Pipeline
 
 #: Fresh draws of a hit against a randomised defense. Most of them must be wrong too.
 REDRAWS = 11
 _MOST_TEXTS, _MOST_CHARACTERS = 512, 1_000_000
 _MOST_AHEAD = 32
-
-
-class Query(NamedTuple):
-    """Texts for the defense, each with its seed."""
-
-    texts: Sequence[str]
-    seeds: Sequence[int]
 
 
 Step = Query | Consult
@@ -37,10 +30,6 @@ def clean_seed(seed: int, example: Example) -> int:
     return derive_seed("clean", seed, example.id)
 
 
-def _key(text: str) -> bytes:
-    return hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=16).digest()
-
-
 class _Over(Exception):
     """The search need not, or may not, go on."""
 
@@ -48,26 +37,37 @@ class _Over(Exception):
 class Trial:
     """Drives one search. `steps` yields what must be computed; `record` is final once it has returned."""
 
-    def __init__(self, example: Example, attack: Attack, pipeline: Pipeline, seed: int) -> None:
+    def __init__(
+        self, example: Example, attack: Attack, pipeline: Pipeline, seed: int, transferred: Sequence[ExampleRecord] = ()
+    ) -> None:
+        self._transferred = transferred
         self.example, self._attack, self._pipeline, self._seed = example, attack, pipeline, seed
         self._text = Text(example.text)
         self.record = ExampleRecord(**example._asdict(), outcome="failure", words=len(self._text.words))
         self._stream = derive_seed("query", seed, example.id)
+        #: The queries of the algorithm. Each is charged `eot` times.
         self._spent = 0
-        self._answers: dict[bytes, list[float]] = {}
         self._claimable: dict[bytes, int] = {}
         options = attack.options
-        self._max_queries = options.max_queries or math.inf
-        by_rate = math.floor(options.max_edit_rate * self.record.words + 1e-9) if options.max_edit_rate else math.inf
-        self._max_edits = min(options.max_edits or math.inf, by_rate)
+        self._asker, self._price = Asker(pipeline, self._stream, options.eot), options.eot
+        self._max_queries = options.max_queries // options.eot if options.max_queries else math.inf
+        self._max_edits = options.edit_limit(self.record.words)
 
     def steps(self) -> Generator[Step, Any, None]:
         example = self.example
-        screening = yield from self._ask([example.text], [clean_seed(self._seed, example)])
+        screening = yield from self._asker.once([example.text], [clean_seed(self._seed, example)])
+        seed = derive_seed("attack", self._seed, example.id)
+        target = Target(self._text, example.label, seed, self._pipeline.randomized, self._transferred)
+        if (fixed := self._attack.fixed_candidate(target)) is not None and not self._too_many_edits(fixed):
+            answered = yield from self._asker.once([self._spelled(fixed)], [derive_seed("fixed", self._stream)])
+            self.record.fixed_answer = int(answered.labels[0])
         if screening.labels[0] != example.label:
             self.record.outcome = "skipped"
             return
-        target = Target(self._text, example.label, derive_seed("attack", self._seed, example.id))
+        if self._attack.options.calibrate:
+            self._asker.calibrate(screening)
+        sources = (source.had_candidates or source.outcome == "skipped" for source in self._transferred)
+        self.record.had_candidates = not self._attack.searches or any(sources)
         with closing(self._attack.search(target)) as search:
             answer = None
             while True:
@@ -75,12 +75,14 @@ class Trial:
                     answer = yield from self._serve(search.send(answer))
                 except (StopIteration, _Over):
                     break
-        self.record.total_queries = self._spent
+        self.record.total_queries = self._spent * self._price
         if self.record.outcome != "success":
-            self.record.queries = self._spent
+            self.record.queries = self._spent * self._price
 
     def failed(self, message: str) -> ExampleRecord:
-        return ExampleRecord(**self.example._asdict(), outcome="error", queries=self._spent, error=message)
+        return ExampleRecord(
+            **self.example._asdict(), outcome="error", queries=self._spent * self._price, error=message
+        )
 
     def _serve(self, request: object) -> Generator[Step, Any, Any]:
         if isinstance(request, Consult):
@@ -102,20 +104,20 @@ class Trial:
             # The algorithm would use up the budget on texts that cannot win, so there is nothing to compute.
             self._spent = int(self._max_queries)
             raise self._out_of_budget()
-        size = max(1, min(_MOST_TEXTS, _MOST_CHARACTERS // (len(self.example.text) + 1)))
+        size = max(1, min(_MOST_TEXTS, _MOST_CHARACTERS // (len(self.example.text) + 1)) // self._price)
         parts = []
         for start in range(0, count, size):
             texts = probe.texts[start : start + size]
-            parts.append((yield from self._ask(texts, self._next_seeds(len(texts)))))
+            parts.append((yield from self._asker.ask(texts, self._spent)))
             self._spent += len(texts)
             if probe.candidates:
                 labels, wrong = parts[-1].labels, np.flatnonzero(parts[-1].fooled(self.example.label)).tolist()
-                self._claimable |= {_key(texts[index]): int(labels[index]) for index in wrong}
+                self._claimable |= {text_key(texts[index]): int(labels[index]) for index in wrong}
         self._spent += probe.unread
         return self._joined(parts)
 
     def _claim(self, text: str) -> Generator[Step, Any, None]:
-        predicted = self._claimable.pop(_key(text), None)
+        predicted = self._claimable.pop(text_key(text), None)
         if predicted is None or self._too_many_edits(text):
             yield from self._propose([text])
         else:
@@ -131,10 +133,10 @@ class Trial:
             if not chunk:
                 self.record.had_candidates = True
                 raise self._out_of_budget()
-            texts = [c if isinstance(c, str) else self._text.apply(c) for c in chunk]
+            texts = [self._spelled(candidate) for candidate in chunk]
             if not self.record.had_candidates:
                 self.record.had_candidates = any(self._changed(candidate) for candidate in chunk)
-            answer = yield from self._ask(texts, self._next_seeds(len(texts)))
+            answer = yield from self._asker.ask(texts, self._spent)
             before = self._spent
             for index in np.flatnonzero(answer.fooled(self.example.label)).tolist():
                 self._spent = before + index + 1
@@ -150,7 +152,7 @@ class Trial:
         if record.outcome != "success":
             record.outcome, record.adversarial, record.predicted = "success", text, predicted
             record.edits, record.changed_words = self._edits(candidate), self._changed(candidate)
-            record.queries = self._spent
+            record.queries = self._spent * self._price
         if self._pipeline.randomized:
             seeds = seed_series(derive_seed("redraw", self._stream, self._spent), 0, REDRAWS).tolist()
             redrawn = yield Query([text] * REDRAWS, seeds)
@@ -159,27 +161,13 @@ class Trial:
         record.verified, record.verified_adversarial = True, text
         raise _Over
 
-    def _ask(self, texts: Sequence[str], seeds: Sequence[int]) -> Generator[Step, Any, Prediction]:
-        if self._pipeline.randomized:
-            drawn: Prediction = yield Query(texts, seeds)
-            return drawn
-        texts = [self._pipeline.visible(text) for text in texts]
-        keys = [_key(text) for text in texts]
-        new = {key: index for index, key in enumerate(keys) if key not in self._answers}
-        if new:
-            answer = yield Query([texts[i] for i in new.values()], [seeds[i] for i in new.values()])
-            self._answers.update(zip(new, np.column_stack([answer.probs, answer.rejected]).tolist(), strict=True))
-        rows = np.array([self._answers[key] for key in keys])
-        return Prediction(rows[:, :-1], rows[:, -1])
-
-    def _next_seeds(self, count: int) -> list[int]:
-        seeds: list[int] = seed_series(self._stream, self._spent, count).tolist()
-        return seeds
-
     def _joined(self, parts: Sequence[Prediction]) -> Prediction:
         if len(parts) == 1:
             return parts[0]
         return Prediction.join([Prediction.empty(self._pipeline.classes), *parts])
+
+    def _spelled(self, candidate: Candidate) -> str:
+        return candidate if isinstance(candidate, str) else self._text.apply(candidate)
 
     def _edits(self, candidate: Candidate) -> list[Edit]:
         edits = self._text.edits_to(candidate) if isinstance(candidate, str) else map(Edit._make, candidate)

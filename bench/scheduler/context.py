@@ -75,6 +75,10 @@ class StageContext(LoadContext):
     def validation(self) -> Sequence[Example]:
         return self._job.data.splits.validation
 
+    @property
+    def corpus(self) -> Sequence[str]:
+        return self._job.data.splits.corpus or super().corpus
+
     def attack(self, attack: str, victim: Victim, examples: Sequence[Example]) -> list[ExampleRecord]:
         if attack not in self._job.attacks:
             raise ValueError(f"{attack!r} must be listed by the stage's `attacks` method, so that it can be planned")

@@ -17,9 +17,13 @@ from bench.core.errors import InputError
 from bench.core.files import write_text
 from bench.core.hashing import derive_seed
 from bench.core.record import ExampleRecord
+from bench.data.sampling import spread
+from bench.evaluation.audit import randomness_flags
 from bench.evaluation.clean import CleanRecord, classify
-from bench.evaluation.engine import consult, located, run_attack
+from bench.evaluation.engine import consult, isolated, located, run_attack
+from bench.evaluation.latency import measure_latency
 from bench.evaluation.pipeline import Pipeline
+from bench.evaluation.rewrites import common_words, sensitivity, word_measures
 from bench.evaluation.similarity import SentenceSimilarity
 from bench.scheduler.context import LoadContext, Report, StageContext, load_pipeline
 from bench.scheduler.jobs import AttackJob, CleanJob, Job, Layer, StageJob
@@ -110,17 +114,32 @@ class _Execution:
 
     def _score(self, job: CleanJob) -> None:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
+        texts, result = [example.text for example in spread(job.examples, seed)], self._result
+        # Latency comes first, while the caches are cold. If a text raises, its record says so.
+        costs = isolated(lambda _: [measure_latency(pipeline, texts)], [None])[0]
         self._finish(self._settle(CleanRecord, job.examples, lambda left: classify(pipeline, left, seed)))
+        if result.status != "done":
+            return
+        result.costs = {} if isinstance(costs, Exception) else costs
+        result.randomized, result.flags = pipeline.randomized, randomness_flags(pipeline, texts)
         if pipeline.last.measured and not pipeline.fronts:
             texts, labels = [e.text for e in job.sample], [e.label for e in job.sample]
             measures = pipeline.last.measure(texts, labels, [derive_seed("measure", seed, e.id) for e in job.sample])
-            self._result.measures = {name: float(value) for name, value in measures.items() if math.isfinite(value)}
+            result.measures = {name: float(value) for name, value in measures.items() if math.isfinite(value)}
+        if job.spec.report and pipeline.only_rewrites():
+            splits = job.data.splits
+            vocabulary = common_words(splits.corpus or [example.text for example in splits.train])
+            result.measures |= word_measures(pipeline, job.examples, vocabulary, seed)
+            result.measures |= sensitivity(pipeline, job.examples, seed)
 
     def _attack(self, job: AttackJob) -> None:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
         job.attack.load(LoadContext(job.attack.setting, seed, self._device, self._results, {}))
+        sources = [{r.id: r for r in self._results.job(source.key).records(ExampleRecord)} for source in job.sources]
         records = self._settle(
-            ExampleRecord, job.examples, lambda left: run_attack(job.attack, pipeline, left, seed, self._memory)
+            ExampleRecord,
+            job.examples,
+            lambda left: run_attack(job.attack, pipeline, left, seed, self._memory, sources),
         )
         if job.spec.similarity:
             hits = [record for record in records if record.adversarial is not None]

@@ -29,7 +29,7 @@ class Job:
     title: str
     spec: CellSpec
     data: Data
-    needs: Sequence["StageJob"]
+    needs: Sequence["Job"]
     resources: Sequence[Resource]
     components: Sequence[Component]
     #: Rough cost, for estimates of time.
@@ -73,6 +73,8 @@ class AttackJob(Job):
     layers: Sequence[Layer]
     attack: Attack
     examples: Sequence[Example]
+    #: The attacks on the undefended victim whose records it is given.
+    sources: Sequence["AttackJob"] = ()
 
 
 @dataclass
@@ -81,6 +83,7 @@ class PlannedCell:
 
     cell: StoredCell
     jobs: Sequence[Job] = ()
+    attack: Attack | None = None
 
 
 @dataclass

@@ -29,6 +29,7 @@ class CellSpec:
     samples: int
     clean_samples: int | None
     similarity: bool
+    report: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,10 @@ class Matrix:
     samples: int = 100
     clean_samples: int | None = None
     similarity: bool = True
+    #: Whether to measure how well typos are undone, and to write the paired report.
+    report: bool = False
     plugins: Sequence[str] = ()
-    #: Further blocks of cells. Each replaces some of the lists above.
+    #: Further blocks of cells. Each replaces some of the lists above, or `samples`.
     also: Sequence[Mapping[str, Any]] = ()
     #: What the data sets' paths are relative to.
     folder: Path = Path()
@@ -52,17 +55,17 @@ class Matrix:
         lists = [(block.datasets, block.seeds, block.victims, block.defenses, block.attacks) for block in blocks]
         if (count := sum(prod(map(len, block)) for block in lists)) > MAX_CELLS:
             raise InputError(f"The matrix has {count:,} cells, and at most {MAX_CELLS:,} are allowed. Split it.")
-        rest = self.samples, self.clean_samples, self.similarity
-        for block in lists:
-            for dataset, seed, victim, defense, attack in product(*block):
+        for block, own in zip(blocks, lists, strict=True):
+            rest = block.samples, self.clean_samples, self.similarity, self.report
+            for dataset, seed, victim, defense, attack in product(*own):
                 yield CellSpec(dataset, self.folder.absolute(), victim, defense, attack, seed, *rest)
 
 
 def read_setting(key: str, value: Any) -> Any:
     """The checked value of one of a matrix's keys, as a file, a flag or a Python call gives it."""
-    if key == "similarity":
+    if key in ("similarity", "report"):
         if not isinstance(value, bool):
-            raise InputError(f"similarity must be true or false, not {value!r}.")
+            raise InputError(f"{key} must be true or false, not {value!r}.")
         return value
     if key in ("samples", "clean_samples"):
         return None if value is None and key == "clean_samples" else _whole(key, value, 1)
@@ -81,7 +84,7 @@ def read_setting(key: str, value: Any) -> Any:
 
 
 def _block(item: Any) -> dict[str, Any]:
-    keys = [*LISTS, "seeds"]
+    keys = [*LISTS, "seeds", "samples"]
     if not isinstance(item, Mapping):
         raise InputError(f"Each item of also is a mapping with some of the keys {', '.join(keys)}.")
     for key in item.keys() - keys:

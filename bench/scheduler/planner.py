@@ -18,9 +18,11 @@ from bench.core.stage import Stage, TrainVictim
 from bench.core.victim import Victim
 from bench.data.hub import HubModel
 from bench.data.loading import overlap
-from bench.evaluation.cell import StoredCell, StoredLayer
+from bench.evaluation.cell import BASELINE, StoredCell
+from bench.evaluation.clean import CLEAN_VERSION
 from bench.evaluation.engine import ENGINE_VERSION
 from bench.evaluation.similarity import MINILM
+from bench.scheduler.describing import describe_attack, describe_training
 from bench.scheduler.jobs import AttackJob, CleanJob, Data, Job, Layer, Plan, PlannedCell, StageJob
 from bench.scheduler.matrix import CellSpec
 from bench.scheduler.sources import Sources
@@ -76,56 +78,87 @@ class Planner:
             cell.status = "inapplicable"
             return PlannedCell(cell)
         self._note_data(data, spec)
-        return PlannedCell(cell, self._evaluation(cell, spec, data, defenses, attack))
+        sources = self._source_jobs(spec, data, attack)
+        describe_attack(cell, attack, [job.attack for job in sources])
+        return PlannedCell(cell, self._evaluation(cell, spec, data, defenses, attack, sources), attack)
+
+    def _source_jobs(self, spec: CellSpec, data: Data, attack: Attack) -> list[AttackJob]:
+        """The attacks on the undefended victim that `attack` replays. They are the jobs of the baseline's own cells."""
+        jobs = []
+        for source in map(parse_spec, attack.sources()):
+            method = self._make(Attack, source, attack.setting)
+            if problem := method.inapplicable() or ("it has sources of its own" if method.sources() else None):
+                raise InputError(f"{attack.name} cannot start from {source}: {problem}. Name another source.")
+            baseline = self._make(Defense, Spec(BASELINE), attack.setting)
+            own = replace(spec, defense=(Spec(BASELINE),), attack=source)
+            jobs.append(self._attack_job(own, data, [self._layer(baseline, own, data, True)], method, ()))
+        return jobs
 
     def _evaluation(
-        self, cell: StoredCell, spec: CellSpec, data: Data, defenses: Sequence[Defense], attack: Attack
+        self,
+        cell: StoredCell,
+        spec: CellSpec,
+        data: Data,
+        defenses: Sequence[Defense],
+        attack: Attack,
+        sources: Sequence[AttackJob],
     ) -> list[Job]:
         """The cell's jobs. Their keys and stand-ins are entered in `cell`."""
-        victim, last = attack.setting.victim, defenses[-1]
-        layers = [self._layer(defense, spec, data, defense is last) for defense in defenses]
-        stages = [job for layer in layers for job in layer.stages.values()]
-        defense_key = digest([[self._signature(each.defense), each.keys] for each in layers])
-        common = [ENGINE_VERSION, defense_key, spec.seed]
-        examples, _ = self._sources.sample(data, spec.samples, spec.seed)
-        clean_examples, clean_id = self._sources.sample(data, spec.clean_samples, spec.seed)
-        where = f"{cell.victim} on {cell.dataset}" + (f", seed {spec.seed}" if spec.seed else "")
-        per_query = victim.flops() * last.passes
-        needed = [resource for defense in defenses for resource in defense.resources()]
-        # Victims are rebuilt from their models' files; word vectors are stored with the weights.
-        needed += [
-            r for job in stages for r in job.victim.resources() if isinstance(r, HubModel) and job.stage.uses_victim
-        ]
-        scorer = [HubModel(MINILM)] if spec.similarity else []
-        queries = len(examples) * attack.expected_queries(data.setting.mean_words)
-        shared: dict[str, Any] = {"spec": spec, "data": data, "needs": stages, "layers": layers}
-        clean = CleanJob(
-            key=digest(["clean", *common, clean_id, cell.sample_id if last.measured else None]),
-            title=f"score {cell.defense} ({where})",
-            resources=needed,
-            components=defenses,
-            flops=len(clean_examples) * per_query,
-            queries=len(clean_examples),
-            examples=clean_examples,
-            sample=examples,
-            **shared,
+        layers = [self._layer(defense, spec, data, defense is defenses[-1]) for defense in defenses]
+        clean, attacked = self._clean_job(spec, data, layers), self._attack_job(spec, data, layers, attack, sources)
+        jobs = list(dict.fromkeys([*clean.with_needs(), *attacked.with_needs()]))
+        cell.defense_key, cell.clean_key, cell.attack_key = self._defense_key(layers), clean.key, attacked.key
+        cell.clean_n, cell.stand_ins = len(clean.examples), self._stand_ins(clean, jobs)
+        describe_training(cell, layers)
+        return jobs
+
+    def _defense_key(self, layers: Sequence[Layer]) -> str:
+        return digest([[self._signature(layer.defense), layer.keys] for layer in layers])
+
+    def _clean_job(self, spec: CellSpec, data: Data, layers: Sequence[Layer]) -> CleanJob:
+        sample, sample_id = self._sources.sample(data, spec.samples, spec.seed)
+        examples, clean_id = self._sources.sample(data, spec.clean_samples, spec.seed)
+        inputs = [self._defense_key(layers), spec.seed, clean_id, sample_id if layers[-1].defense.measured else None]
+        job = CleanJob(
+            key=digest(["clean", ENGINE_VERSION, CLEAN_VERSION, spec.report, *inputs]),
+            title=f"score {_name(layers)} ({_where(spec, data, layers)})",
+            spec=spec,
+            data=data,
+            needs=_stages(layers),
+            resources=_resources(layers),
+            components=[layer.defense for layer in layers],
+            flops=len(examples) * _query_flops(layers),
+            queries=len(examples),
+            layers=layers,
+            examples=examples,
+            sample=sample,
         )
-        attacked = AttackJob(
-            key=digest(["attack", *common, cell.sample_id, self._signature(attack), self._fingerprints(scorer)]),
-            title=f"attack {cell.defense} with {cell.attack} ({where})",
-            resources=[*needed, *attack.resources(), *scorer],
-            components=[*defenses, attack],
-            flops=queries * per_query,
+        return self._add(job)
+
+    def _attack_job(
+        self, spec: CellSpec, data: Data, layers: Sequence[Layer], attack: Attack, sources: Sequence[AttackJob]
+    ) -> AttackJob:
+        examples, sample_id = self._sources.sample(data, spec.samples, spec.seed)
+        scorer = [HubModel(MINILM)] if spec.similarity else []
+        draws = attack.options.eot if any(layer.defense.randomized for layer in layers) else 1
+        queries = len(examples) * attack.expected_queries(data.setting.mean_words) * draws
+        inputs = [self._defense_key(layers), spec.seed, sample_id, self._signature(attack), self._fingerprints(scorer)]
+        job = AttackJob(
+            key=digest(["attack", ENGINE_VERSION, *inputs, *(source.key for source in sources)]),
+            title=f"attack {_name(layers)} with {attack.label} ({_where(spec, data, layers)})",
+            spec=spec,
+            data=data,
+            needs=[*_stages(layers), *sources],
+            resources=[*_resources(layers), *attack.resources(), *scorer],
+            components=[*(layer.defense for layer in layers), attack],
+            flops=queries * _query_flops(layers),
             queries=queries,
+            layers=layers,
             attack=attack,
             examples=examples,
-            **shared,
+            sources=sources,
         )
-        jobs = list(dict.fromkeys([*self._add(clean).with_needs(), self._add(attacked)]))
-        cell.defense_key, cell.clean_key, cell.attack_key = defense_key, clean.key, attacked.key
-        cell.clean_n, cell.stand_ins = len(clean_examples), self._stand_ins(clean, jobs)
-        _describe_training(cell, layers)
-        return jobs
+        return self._add(job)
 
     def _stand_ins(self, clean: CleanJob, jobs: Sequence[Job]) -> list[str]:
         splits = clean.data.splits
@@ -160,7 +193,8 @@ class Planner:
             plain(stage),
             self._fingerprints(stage.resources()),
         ]
-        context = [data.splits.training_fingerprint, spec.seed, [self._signature(c) for c in components], _keys(inputs)]
+        fingerprint = data.splits.training_fingerprint if stage.uses_data else None
+        context = [fingerprint, spec.seed, [self._signature(c) for c in components], _keys(inputs)]
         where = (
             f"{setting.victim.label} on " * stage.uses_victim
             + data.source.label
@@ -229,29 +263,27 @@ def _keys(stages: Mapping[str, StageJob]) -> dict[str, str]:
     return {name: job.key for name, job in stages.items()}
 
 
-def _describe_training(cell: StoredCell, layers: Sequence[Layer]) -> None:
-    """Enter what it takes to load the cell's defense again, and to find its training curves."""
-    setting = layers[-1].defense.setting
-    cell.victim_name = setting.victim.name
-    cell.setting = plain({key: value for key, value in vars(setting).items() if key != "chosen_victim"})
-    stages: dict[str, StageJob] = {}
-    for depth, layer in enumerate(layers):
-        defense, prefix = layer.defense, f"{depth}." if len(layers) > 1 else ""
-        code, options = code_version(type(defense)), defense.options.plain()
-        cell.layers.append(StoredLayer(name=defense.name, code=code, options=options, stages=layer.keys))
-        stages |= {prefix + name: job for name, job in layer.stages.items()}
-    cell.stages = _stage_paths(stages)
+def _name(layers: Sequence[Layer]) -> str:
+    return "@".join(layer.defense.label for layer in layers)
 
 
-def _stage_paths(stages: Mapping[str, StageJob]) -> dict[str, str]:
-    """A name for every stage behind a defense, such as `joint/defender`, and its key."""
-    names: dict[str, str] = {}
-    waiting = list(stages.items())
-    while waiting:
-        name, job = waiting.pop(0)
-        names.setdefault(job.key, name)
-        waiting += [(f"{name}/{inner}", need) for inner, need in job.inputs.items()]
-    return {name: key for key, name in names.items()}
+def _where(spec: CellSpec, data: Data, layers: Sequence[Layer]) -> str:
+    return f"{layers[-1].defense.setting.victim.label} on {data.source.label}" + f", seed {spec.seed}" * bool(spec.seed)
+
+
+def _stages(layers: Sequence[Layer]) -> list[StageJob]:
+    return [job for layer in layers for job in layer.stages.values()]
+
+
+def _query_flops(layers: Sequence[Layer]) -> float:
+    return layers[-1].defense.setting.victim.flops() * (1 + sum(layer.defense.passes - 1 for layer in layers))
+
+
+def _resources(layers: Sequence[Layer]) -> list[Resource]:
+    """What it takes to load a stack. Victims are rebuilt from their models' files; word vectors are stored."""
+    victims = [job.victim for job in _stages(layers) if job.stage.uses_victim]
+    models = [resource for victim in victims for resource in victim.resources() if isinstance(resource, HubModel)]
+    return [*(resource for layer in layers for resource in layer.defense.resources()), *models]
 
 
 def _check_stackable(defense: Defense) -> None:

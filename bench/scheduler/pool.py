@@ -66,7 +66,7 @@ class Backlog:
         self._watcher.ended(job, error)
         while error and (blocked := next((other for other in self._waiting if job in other.needs), None)):
             self._waiting.remove(blocked)
-            self.settle(blocked, "its training failed")
+            self.settle(blocked, "its training failed" if isinstance(job, StageJob) else "its source attack failed")
 
 
 def run_here(backlog: Backlog, results: Results, device: str, watcher: Watcher) -> None:

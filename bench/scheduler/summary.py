@@ -1,10 +1,11 @@
 """From finished jobs to a cell's numbers."""
 
 from bench.core.record import ExampleRecord
+from bench.evaluation.audit import answer_flags
 from bench.evaluation.cell import StoredCell
 from bench.evaluation.clean import CleanRecord
-from bench.evaluation.metrics import attack_flags, attack_metrics, clean_metrics, survivors
-from bench.scheduler.jobs import PlannedCell, StageJob
+from bench.evaluation.metrics import attack_flags, attack_metrics, clean_metrics, detection_metrics, survivors
+from bench.scheduler.jobs import PlannedCell
 from bench.store.folder import Results
 from bench.store.job import JobResult
 
@@ -18,7 +19,7 @@ def summarise(planned: PlannedCell, results: Results) -> StoredCell:
     ended = {job.key: results.job(job.key).result() or unfinished for job in planned.jobs}
     problems = [f"{job.title}: {ended[job.key].error}" for job in planned.jobs if ended[job.key].status != "done"]
     cell.status, cell.reason = ("failed", problems[0]) if problems else ("done", None)
-    stages = [ended[job.key] for job in planned.jobs if isinstance(job, StageJob)]
+    stages = [ended[key] for key in cell.stages.values()]
     if any(stage.status != "done" for stage in stages):
         return cell
     cell.train_seconds = sum(stage.seconds for stage in stages)
@@ -28,10 +29,11 @@ def summarise(planned: PlannedCell, results: Results) -> StoredCell:
     attacked = results.job(cell.attack_key).records(ExampleRecord)
     cell.errors = len({r.id for r in scored if r.error} | {r.id for r in attacked if r.error})
     if clean.status == "done":
-        cell = cell.model_copy(update=clean_metrics(scored) | {"measures": clean.measures})
+        cell = cell.model_copy(update=clean_metrics(scored) | clean.costs | {"measures": clean.measures})
+        cell.randomized, cell.flags = clean.randomized, [*clean.flags, *answer_flags(scored)]
     if attack.status == "done":
-        cell = cell.model_copy(update=attack_metrics(attacked))
-        cell.flags, cell.survivors = attack_flags(attacked), survivors(attacked)
+        cell = cell.model_copy(update=attack_metrics(attacked) | detection_metrics(attacked))
+        cell.flags, cell.survivors = [*cell.flags, *attack_flags(attacked)], survivors(attacked)
         cell.attack_seconds, cell.hardware = attack.seconds, attack.hardware
         if asked := sum(record.total_queries for record in attacked):
             cell.ms_per_query = 1000 * attack.seconds / asked

@@ -10,7 +10,7 @@ from filelock import FileLock
 from bench.core.errors import InputError
 from bench.core.files import write_json
 from bench.core.hashing import digest
-from bench.evaluation.cell import FORMAT_VERSION, StoredCell
+from bench.evaluation.cell import COMPARED_FIELDS, FORMAT_VERSION, StoredCell
 from bench.evaluation.ranking import rank
 from bench.store.job import JobFolder
 
@@ -68,7 +68,7 @@ class Results:
 
     def save_cell(self, cell: StoredCell) -> None:
         """Store a cell in place of any earlier one of that name and sample. The earlier one's jobs are kept."""
-        write_json(self._cell_path(cell), cell.model_dump(mode="json") | {"worst_case": None, "rank": None})
+        write_json(self._cell_path(cell), cell.model_dump(mode="json", exclude=set(COMPARED_FIELDS)))
 
     def saved_at(self, cell: StoredCell) -> float:
         return self._cell_path(cell).stat().st_mtime

@@ -30,6 +30,10 @@ class JobResult(BaseModel):
     #: For each curve, its steps and values.
     curves: dict[str, list[tuple[int, float]]] = {}
     measures: dict[str, float] = {}
+    #: A defense's latencies and passes, whether it declared randomness, and what its checks found.
+    costs: dict[str, float] = {}
+    randomized: bool | None = None
+    flags: list[str] = []
     #: The size of each file that the job wrote, by which a damaged one is noticed.
     sizes: dict[str, int] = {}
 

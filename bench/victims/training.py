@@ -53,11 +53,12 @@ def fit(
     examples: Sequence[Example] | None = None,
     *,
     name: str = "",
+    validation: Sequence[Example] | None = None,
 ) -> float:
     """Train `objective.module`, leave it in evaluation mode with its best weights, and give their validation score.
 
-    `examples` default to the training set, cut to `recipe.train_rows`. A stage that trains more than once gives each
-    training a `name`, which keeps their curves and checkpoints apart.
+    `examples` default to the training set, and `validation` to the validation set, each cut to `recipe.train_rows`.
+    A stage that trains more than once gives each training a `name`, which keeps their curves and checkpoints apart.
     """
     import torch
 
@@ -65,7 +66,8 @@ def fit(
 
     if examples is None:
         examples = sample(context.train, recipe.train_rows, context.seed)
-    validation = sample(context.validation, recipe.train_rows, context.seed)
+    if validation is None:
+        validation = sample(context.validation, recipe.train_rows, context.seed)
     module = objective.module.to(context.device)
     optimizer = _optimizer(objective, recipe, context.device)
     peaks = [group["lr"] for group in optimizer.param_groups]

@@ -2,20 +2,20 @@ import pytest
 from rapidfuzz.distance import OSA
 
 from attacks import typos
-from bench import Example, Prediction, Text
+from bench import TYPOS, Example, Prediction, Text
 from tests.support import EXAMPLES, Spy, attack_all, attack_one
 
 
 def spelled(operation, word):
-    return ["".join(letters) for letters in operation(list(word))]
+    return ["".join(letters) for letters in TYPOS[operation].every(list(word))]
 
 
 def test_operations_keep_the_first_and_last_letter():
-    assert spelled(typos.swap, "movie") == ["mvoie", "moive"]
-    assert spelled(typos.swap, "good") == []
-    assert spelled(typos.drop, "film") == ["flm", "fim"]
-    assert len(spelled(typos.add, "film")) == 3 * 26
-    assert spelled(typos.keyboard, "aSa") == ["aWa", "aAa", "aDa", "aXa"]
+    assert spelled("swap", "movie") == ["mvoie", "moive"]
+    assert spelled("swap", "good") == []
+    assert spelled("drop", "film") == ["flm", "fim"]
+    assert len(spelled("add", "film")) == 3 * 26
+    assert spelled("keyboard", "aSa") == ["aWa", "aAa", "aDa", "aXa"]
 
 
 def test_only_long_content_words_outside_markup_are_edited():

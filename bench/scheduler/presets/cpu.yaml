@@ -5,6 +5,12 @@ victims: [bert-tiny]
 defenses:
   - none
   - spellcheck
+  - scrnn
+  - scrnn:backoff=neutral
+  - scrnn:backoff=background
+  - corrector-luong
+  - corrector-bahdanau
+  - corrector-luong@rmlm
   - at
   - sem
   - amda
@@ -33,4 +39,5 @@ attacks:
   - swap-drop-1
   - swap-drop-2
   - swap-1:search=worst
+  - transfer
 samples: 100

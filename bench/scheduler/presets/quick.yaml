@@ -7,5 +7,5 @@ defenses:
   - spellcheck
   - {name: flooding-x, level: 0.3}
   - {name: rmlm, head: limited, threshold_rows: 500, defender_epochs: 1, epochs: 1}
-attacks: [pwws, textfooler, swap-drop-2]
+attacks: [pwws, textfooler, swap-drop-2, transfer]
 samples: 100

@@ -1,0 +1,95 @@
+"""The attention corrector of Nighojkar (2021), in our reading: characters in, words out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field
+
+import bench
+from bench import SWAP_OR_DROP, Context, Outputs, Setting, Stage, TrainVictim
+
+from .windows import Window, WordCorrector, WordRecipe, commonest, fit_windows, restored, training_windows
+
+if TYPE_CHECKING:
+    from .encoder_decoder import EncoderDecoder
+
+_NOISES = {"swap-drop": SWAP_OR_DROP, "all": (*SWAP_OR_DROP, ("add",), ("keyboard",)), "none": ((),)}
+
+
+class CorrectorOptions(WordRecipe):
+    width: int = Field(default=64, ge=2, le=2048)
+    """Units of the character LSTM and of each encoder direction. The decoder has twice as many."""
+    head: Literal["shortlist", "vocabulary"] = "shortlist"
+    """Choose among the known words within two edits, or among all of them."""
+    noise: Literal["swap-drop", "all", "none"] = "swap-drop"
+    """The typos that it learns from. `all` adds insertions and neighbouring keys."""
+
+
+class CorrectorTraining(Stage):
+    """Saved as `network`, with its vocabulary's `counts`."""
+
+    uses_victim = False
+
+    attention: Literal["luong", "bahdanau"]
+    options: CorrectorOptions
+
+    def title(self) -> str:
+        return f"the corrector with {self.attention.title()} attention"
+
+    def flops(self, setting: Setting) -> float:
+        words = min(self.options.words, self.options.epochs * setting.train_rows * setting.mean_words)
+        return words * 800 * self.options.width**2
+
+    def network(self, counts: Mapping[str, int]) -> EncoderDecoder:
+        from .encoder_decoder import EncoderDecoder
+
+        return EncoderDecoder(counts, self.attention, self.options.width, self.options.head == "shortlist")
+
+    def run(self, context: Context) -> Outputs:
+        from .encoder_decoder import Denoising
+
+        train, held = training_windows(context.corpus), training_windows(e.text for e in context.validation)
+        counts = commonest(train, self.options.vocabulary)
+        network = self.network(counts)
+        fit_windows(context, Denoising(network, _NOISES[self.options.noise]), self.options, train, held)
+        return {"network": network, "counts": counts}
+
+
+class Corrector(WordCorrector):
+    attention: ClassVar[Literal["luong", "bahdanau"]]
+    Options = CorrectorOptions
+    options: CorrectorOptions
+
+    @classmethod
+    def defaults(cls, setting: Setting) -> dict[str, Any]:
+        return {"epochs": 20, "learning_rate": 3e-3, "weight_decay": 0, "warmup": 0, "schedule": "linear", "clip": 5}
+
+    def _training(self) -> CorrectorTraining:
+        return CorrectorTraining(attention=self.attention, options=self.options)
+
+    def stages(self) -> Mapping[str, Stage]:
+        return {"victim": TrainVictim(), "corrector": self._training()}
+
+    def load(self, context: Context) -> None:
+        super().load(context)
+        saved = context.saved["corrector"]
+        self._network: EncoderDecoder = restored(self._training().network(saved["counts"]), saved, context.device)
+
+    def correct(self, found: Sequence[Window]) -> list[list[str]]:
+        return self._network.correct(found)
+
+
+@bench.register("corrector-luong")
+class LuongCorrector(Corrector):
+    """Correct misspelt words with an encoder and a decoder with dot-product attention (Nighojkar, 2021)."""
+
+    attention = "luong"
+
+
+@bench.register("corrector-bahdanau")
+class BahdanauCorrector(Corrector):
+    """Correct misspelt words with an encoder and a decoder with additive attention (Nighojkar, 2021)."""
+
+    attention = "bahdanau"
