@@ -153,13 +153,18 @@ class Trial:
             record.outcome, record.adversarial, record.predicted = "success", text, predicted
             record.edits, record.changed_words = self._edits(candidate), self._changed(candidate)
             record.queries = self._spent * self._price
-        if self._pipeline.randomized:
-            seeds = seed_series(derive_seed("redraw", self._stream, self._spent), 0, REDRAWS).tolist()
-            redrawn = yield Query([text] * REDRAWS, seeds)
-            if 2 * redrawn.fooled(self.example.label).sum() <= REDRAWS:
-                return
+        if self._pipeline.randomized and not (yield from self._confirmed(text)):
+            return
         record.verified, record.verified_adversarial = True, text
         raise _Over
+
+    def _confirmed(self, text: str) -> Generator[Step, Any, bool]:
+        """Whether most redraws are wrong. Those that can no longer change the majority are not computed."""
+        stream, drawn, wrong = derive_seed("redraw", self._stream, self._spent), 0, 0
+        while needed := REDRAWS // 2 + 1 - max(wrong, drawn - wrong):
+            redrawn = yield Query([text] * needed, seed_series(stream, drawn, needed).tolist())
+            drawn, wrong = drawn + needed, wrong + int(redrawn.fooled(self.example.label).sum())
+        return 2 * wrong > REDRAWS
 
     def _joined(self, parts: Sequence[Prediction]) -> Prediction:
         if len(parts) == 1:

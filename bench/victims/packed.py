@@ -5,6 +5,7 @@ through transformers unchanged. Importing this module imports torch.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any
@@ -30,20 +31,28 @@ _LAYOUTS = {
     ),
 }
 
+#: oneDNN takes about a millisecond to prepare each new shape, which fewer multiplications than this do not repay.
+_LARGE_PRODUCT = 2e8
+
 #: Rows and their common length.
 Runs = list[tuple[int, int]]
 
 
 def fast_linear(weight: Tensor, bias: Tensor, gelu: bool = False) -> Callable[[Tensor], Tensor]:
-    """A linear layer for inference. On a CPU its weights are repacked once for oneDNN."""
+    """A linear layer for inference. On a CPU, large products use weights that are repacked once for oneDNN."""
     weight, bias = weight.detach(), bias.detach()
-    if weight.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 2048)
-        activation, algorithm = ("gelu", "none") if gelu else ("none", "")
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], algorithm)
-    if gelu:
-        return lambda x: functional.gelu(functional.linear(x, weight, bias))
-    return lambda x: functional.linear(x, weight, bias)
+    repacks = weight.device.type == "cpu" and torch.backends.mkldnn.is_available()
+    packed = cache(lambda: torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 2048))
+
+    def apply(x: Tensor) -> Tensor:
+        if repacks and x.numel() * len(weight) > _LARGE_PRODUCT and not torch.is_autocast_enabled("cpu"):
+            activation, algorithm = ("gelu", "none") if gelu else ("none", "")
+            fused: Tensor = torch.ops.mkldnn._linear_pointwise(x, packed(), bias, activation, [], algorithm)
+            return fused
+        y = functional.linear(x, weight, bias)
+        return functional.gelu(y) if gelu else y
+
+    return apply
 
 
 class _Layer:
@@ -55,9 +64,12 @@ class _Layer:
         self.widen = fast_linear(widen.weight, widen.bias, gelu=True)
         self.narrow = fast_linear(narrow.weight, narrow.bias)
 
-    def all_tokens(self, x: Tensor, runs: Runs) -> Tensor:
-        attended = []
-        for block, (rows, length) in zip(_blocks(self.qkv(x), runs), runs, strict=True):
+    def all_tokens(self, x: Tensor, runs: Runs, places: Tensor | None = None) -> Tensor:
+        """With `places`, `x` holds each distinct input once, and `places` says where each token's is."""
+        attended, projected = [], self.qkv(x)
+        if places is not None:
+            x, projected = x.index_select(0, places), projected.index_select(0, places)
+        for block, (rows, length) in zip(_blocks(projected, runs), runs, strict=True):
             query, key, value = block.view(rows, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
             mixed = functional.scaled_dot_product_attention(query, key, value)
             attended.append(mixed.transpose(1, 2).reshape(-1, self.width))
@@ -122,28 +134,28 @@ class PackedEncoder:
         if not self._layers:
             padded, mask = self._plain(rows)
             return padded[mask]
-        x, runs = self._embed(rows)
-        for layer in self._layers:
-            x = layer.all_tokens(x, runs)
-        return x
+        return self._through(self._layers, rows)[0]
 
     @torch.no_grad()
     def first_states(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """The last state of each row's first token (rows × width)."""
         if not self._layers:
             return self._plain(rows)[0][:, 0]
-        x, runs = self._embed(rows)
-        for layer in self._layers[:-1]:
-            x = layer.all_tokens(x, runs)
-        return self._layers[-1].first_token(x, runs)
+        return self._layers[-1].first_token(*self._through(self._layers[:-1], rows))
 
-    def _embed(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Runs]:
+    def _through(self, layers: Sequence[_Layer], rows: Sequence[Sequence[int]]) -> tuple[Tensor, Runs]:
+        """Until the first attention, a token's state depends on its id and position alone, and most pairs repeat."""
         runs = [(len(list(same)), length) for length, same in groupby(map(len, rows))]
-        ids = torch.from_numpy(np.fromiter(chain.from_iterable(rows), dtype=np.int64)).to(self._device)
-        x = functional.embedding(ids, self._model.embeddings.word_embeddings.weight)
-        for block in _blocks(x, runs):
-            block += self._positions[: block.shape[1]]
-        return self._model.embeddings.LayerNorm(x), runs
+        ids, longest = np.fromiter(chain.from_iterable(rows), dtype=np.int64), len(self._positions)
+        positions = np.concatenate([np.tile(np.arange(length), count) for count, length in runs])
+        pairs, places = (
+            torch.from_numpy(a).to(self._device) for a in np.unique(ids * longest + positions, return_inverse=True)
+        )
+        embeddings = self._model.embeddings
+        x = embeddings.LayerNorm(embeddings.word_embeddings(pairs // longest) + self._positions[pairs % longest])
+        for depth, layer in enumerate(layers):
+            x = layer.all_tokens(x, runs, None if depth else places)
+        return x if layers else x[places], runs
 
     def _plain(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         ids, mask = pad(rows, getattr(self._model.config, "pad_token_id", None) or 0, self._device)

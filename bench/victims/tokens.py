@@ -37,6 +37,8 @@ class Memo(dict[K, V]):
 
 def clean(text: str) -> list[str]:
     """The words that the victims of Wang et al. (2023) read. Markers such as [UNK] are kept."""
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
     words = []
     for index, part in enumerate(_AROUND_MARKERS.split(text)):
         if index % 2:
@@ -53,7 +55,7 @@ def _first_chunks(count: int) -> regex.Pattern[str]:
 
 def readable_prefix(text: str, max_length: int) -> str:
     """`text` up to its `max_length`-th word. Each word is at least one token, so no victim reads further."""
-    if len(text) <= 6 * max_length:
+    if len(text) <= 6 * max_length or (len(text) <= 12 * max_length and len(text.split()) < max_length):
         return text
     found = _first_chunks(max_length).match(text)
     return found[0] if found else text
@@ -101,6 +103,8 @@ def hub_encoder(tokenizer: Any, max_length: int, cleaned: bool) -> Encoder:
     backend.no_padding()
 
     def encode_chunk(chunk: str) -> Row:
+        if chunk.isascii() and chunk.isalpha() and chunk.islower() and (whole := backend.token_to_id(chunk)):
+            return (whole,)
         ids: list[int] = []
         for index, part in enumerate(_AROUND_MARKERS.split(prepared(chunk))):
             if index % 2:

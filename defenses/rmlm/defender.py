@@ -11,28 +11,9 @@ from torch import Tensor, nn
 import bench
 
 from .corruption import Tokens
-
-_GROUP = 128
-#: Positions whose logits are held at once while sampling. On a CPU they should stay in cache.
-_POSITIONS = {"cpu": 96, "cuda": 8192}
+from .sampling import HeadSampler, gumbel_noise
 
 Sampler = Callable[[Tokens, NDArray[np.int64], NDArray[np.float64]], NDArray[np.int64]]
-
-
-def draw(probs: Tensor, uniforms: Tensor) -> Tensor:
-    """For each row, the column at which its running sum passes the uniform number.
-
-    This has the distribution of argmax(logits + Gumbel noise), for one random number a row. Finding the group of
-    columns first spares a running sum over the whole vocabulary, whose width must be a multiple of the group's.
-    """
-    groups = probs.view(len(probs), -1, _GROUP)
-    totals = groups.sum(dim=2).double()
-    ends = totals.cumsum(dim=1)
-    target = uniforms[:, None] * ends[:, -1:]
-    group = torch.searchsorted(ends, target, right=True).clamp(max=ends.shape[1] - 1)
-    share = ((target - (ends - totals).gather(1, group)) / totals.gather(1, group)).clamp(0, 1 - 1e-12)
-    within = groups[torch.arange(len(probs), device=probs.device), group[:, 0]].double().cumsum(dim=1)
-    return (group * _GROUP + torch.searchsorted(within, share * within[:, -1:], right=True).clamp(max=_GROUP - 1))[:, 0]
 
 
 class Defender(nn.Module):
@@ -75,9 +56,10 @@ class Defender(nn.Module):
         """Each position's Gumbel-softmax mixture of the victim's embeddings in `table` (tokens × width)."""
         chosen = self.resampled(tokens)
         logits = self.logits(self.lm.features(tokens.rows(corrupted))[chosen])
-        gumbel = torch.rand_like(logits).clamp_(min=1e-20).log_().neg_().log_().neg_()
-        soft = (logits + gumbel).softmax(dim=1) @ self.rows_of(table)
-        return nn.functional.embedding(self.tensor(tokens.ids), table).index_put((chosen,), soft)
+        soft = logits.add_(gumbel_noise(len(logits), logits.shape[1], logits.device)).softmax(dim=1) @ self.rows_of(
+            table
+        )
+        return nn.functional.embedding(self.tensor(tokens.ids), table).index_put((chosen,), soft.to(table.dtype))
 
     @torch.no_grad()
     def sampler(self) -> Sampler:
@@ -86,10 +68,7 @@ class Defender(nn.Module):
         It is valid until the weights change.
         """
         features, device = self.lm.frozen_features(), self.vocabulary.device
-        spare = -len(self.vocabulary) % _GROUP
-        weight = nn.functional.pad(self.rows_of(self.lm.decoder.weight), (0, 0, 0, spare))
-        head = bench.fast_linear(weight, nn.functional.pad(self.rows_of(self.lm.decoder.bias), (0, spare), value=-1e30))
-        size = _POSITIONS.get(device.type, _POSITIONS["cuda"])
+        head = HeadSampler(self.rows_of(self.lm.decoder.weight), self.rows_of(self.lm.decoder.bias))
 
         @torch.no_grad()
         def sample(tokens: Tokens, corrupted: NDArray[np.int64], uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -100,8 +79,7 @@ class Defender(nn.Module):
                 chosen = resampled[positions]
                 if chosen.any():
                     states = features([rows[i] for i in batch])[self.tensor(chosen)]
-                    parts = zip(states.split(size), self.tensor(uniforms[positions[chosen]]).split(size), strict=True)
-                    columns = torch.cat([draw(head(state).softmax(dim=1), numbers) for state, numbers in parts])
+                    columns = head(states, self.tensor(uniforms[positions[chosen]]))
                     result[positions[chosen]] = self.vocabulary[columns].cpu().numpy()
             return result
 

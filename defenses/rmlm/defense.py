@@ -150,6 +150,7 @@ class RmlmFamily(bench.Defense):
         self._threshold: float = saved["threshold"]["threshold"] if "threshold" in saved else given
 
     def predict(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        self.own_passes += self.defends * len(texts) * (1 if self.detection == "none" else 2)
         if self.detection == "none":
             return Prediction(self._passes.probs(texts, seeds, 1)[:, 0])
         return detect(self._passes.probs(texts, seeds, 2), self._threshold)

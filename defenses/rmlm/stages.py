@@ -81,6 +81,8 @@ class DefenderTraining(Stage):
 class JointTraining(Stage):
     """Stage 2, saved as `victim` and `defender`. Without `finetuned` it starts from the stock masked LM."""
 
+    version = 2
+
     model: DefenderModel
     corruption: Corruption
     undefended: TrainVictim
