@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEXTATTACK_BIN := .venv-textattack/bin
 
-.PHONY: run test install constraints
+.PHONY: run test perf install constraints
 
 # make run ARGS="cpu --samples 20"
 run: install
@@ -16,6 +16,10 @@ test: .venv/.tested .venv-textattack/.installed
 	$(TEXTATTACK_BIN)/pytest -q tests/attacks/test_textattack.py tests/victims/test_inference.py
 	$(BIN)/pytest -q
 
+# make perf ARGS="-k ranmask"
+perf: .venv/.tested .venv-textattack/.installed
+	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=536870912 $(BIN)/pytest -q tests/perf --benchmark-columns=median,min,max $(ARGS)
+
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
@@ -25,7 +29,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.tested: .venv/.installed
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,openattack]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,openattack,ray]'
 	touch $@
 
 # TextAttack needs transformers 4, so it has an environment of its own.

@@ -32,7 +32,7 @@ def _letters(word: Word) -> list[str]:
 class TypoAttack(bench.Attack):
     """Misspell up to `words` words. At random a word gets every operation in turn; in the worst case any one."""
 
-    level = "character"
+    level: Literal["word", "character"] = "character"
     operations: ClassVar[Sequence[str]]
     words: ClassVar[int]
 

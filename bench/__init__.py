@@ -56,10 +56,12 @@ if TYPE_CHECKING:
     from bench.scheduler.classifier import Classifier as Classifier
     from bench.scheduler.classifier import load as load
     from bench.scheduler.conformance import check as check
+    from bench.scheduler.run import audit as audit
     from bench.scheduler.run import fetch as fetch
     from bench.scheduler.run import run as run
     from bench.scheduler.views import examples as examples
     from bench.scheduler.views import render as render
+    from bench.scheduler.views import report as report
     from bench.scheduler.views import results as results
     from bench.scheduler.views import sync as sync
     from bench.victims.batching import length_batches as length_batches
@@ -101,8 +103,8 @@ _EXPORTS = {
     "evaluation.similarity": "MINILM SentenceSimilarity",
     "scheduler.classifier": "Classifier load",
     "scheduler.conformance": "check",
-    "scheduler.run": "fetch run",
-    "scheduler.views": "examples render results sync",
+    "scheduler.run": "audit fetch run",
+    "scheduler.views": "examples render report results sync",
     "victims.batching": "length_batches",
     "victims.masked_lm": "MaskedLM",
     "victims.neural": "NeuralVictim",

@@ -1,8 +1,10 @@
 """A table of cells in, a leaderboard out."""
 
+from .boards import FLAGS
 from .formats import to_csv, to_json, to_latex, to_markdown
-from .page import to_html
+from .page import to_html, to_site
+from .report import to_report
 
 RENDERERS = {"html": to_html, "md": to_markdown, "csv": to_csv, "json": to_json, "latex": to_latex}
 
-__all__ = ["RENDERERS", "to_csv", "to_html", "to_json", "to_latex", "to_markdown"]
+__all__ = ["FLAGS", "RENDERERS", "to_csv", "to_html", "to_json", "to_latex", "to_markdown", "to_report", "to_site"]

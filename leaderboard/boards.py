@@ -1,5 +1,6 @@
 """Arranging cells into tables of defenses that can be compared."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,21 @@ import pandas as pd
 
 Cell = dict[str, Any]
 METRICS = ("paa", "asr", "qc", "mr")
-FLAGS = {"no-candidates": "the attack found nothing to try on most examples, so its result is not scored"}
+NAMES = ("dataset", "victim", "defense", "attack", "seed", "sample_id")
+BASELINE = "none"
+#: Each flag's cause and remedy.
+FLAGS = {
+    "no-candidates": "the attack found nothing to try on most examples, so its result is not scored",
+    "unaudited": "it is randomised and has not faced transfer and eot, so its score may be too high; run parry audit",
+    "blind-attack-wins": "an attack that ignores its scores beats those that read them (paired p < 0.05); "
+    "trust only the worst case",
+    "averaging-wins": "an attack does better with averaged or calibrated scores (paired p < 0.05); "
+    "attack it with eot and calibrate",
+    "undeclared-randomness": "the same text got different answers, so no hit was confirmed; set randomized = True",
+    "constant-output": "99% of the clean texts got the same answer, which no attack can change; mend its training",
+    "saturated-scores": "most clean texts score within 1e-6 of certainty, which blinds searches; "
+    "return softer scores, or run parry audit",
+}
 
 
 def cell_records(table: pd.DataFrame) -> list[Cell]:
@@ -20,6 +35,23 @@ def number(value: float | None) -> str:
     return "–" if value is None else f"{value:.1f}"
 
 
+def p_value(value: float | None) -> str:
+    return "–" if value is None else "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return "–"
+    for unit, size in (("h", 3600), ("min", 60)):
+        if value >= 2 * size:
+            return f"{value / size:.1f} {unit}"
+    return f"{value:.0f} s"
+
+
+def cell_key(cell: Cell) -> tuple[Any, ...]:
+    return tuple(cell[name] for name in NAMES)
+
+
 @dataclass
 class Row:
     """One defense, and its cell under each attack."""
@@ -29,7 +61,14 @@ class Row:
 
     def first(self, key: str) -> Any:
         """A value that all of the defense's cells share."""
-        return next((cell[key] for cell in self.cells.values() if cell[key] is not None), None)
+        return next((cell[key] for cell in self.cells.values() if cell.get(key) is not None), None)
+
+    def shared(self) -> Cell:
+        return {key: self.first(key) for key in next(iter(self.cells.values()))}
+
+    def flags(self) -> list[str]:
+        """The flags that all of its cells bear, which are about the defense."""
+        return [flag for flag in self.first("flags") if all(flag in cell["flags"] for cell in self.cells.values())]
 
 
 @dataclass
@@ -47,13 +86,20 @@ class Board:
     def shared_notes(self) -> list[str]:
         """The notes that hold for every cell, and so need no mark."""
         cells = [cell for row in self.rows for cell in row.cells.values()]
-        return [note for note in _notes(cells[0]) if all(note in _notes(cell) for cell in cells)] if cells else []
+        return [note for note in notes_of(cells[0]) if all(note in notes_of(cell) for cell in cells)] if cells else []
 
-    def marks(self, cell: Cell) -> list[int]:
-        return [index for index, note in enumerate(self.notes, 1) if note in _notes(cell)]
+    def marks(self, cell: Cell, shown: Sequence[str] = ()) -> list[int]:
+        """The numbers of the cell's notes, but for the flags that are `shown` already."""
+        own = notes_of(cell | {"flags": [flag for flag in cell["flags"] if flag not in shown]})
+        return [index for index, note in enumerate(self.notes, 1) if note in own]
+
+    def levels(self) -> list[str]:
+        """Word and character, if the attacks were of both kinds."""
+        both = ["word", "character"]
+        return both * any(all(row.first(f"worst_case_{level}") is not None for level in both) for row in self.rows)
 
 
-def _notes(cell: Cell) -> list[str]:
+def notes_of(cell: Cell) -> list[str]:
     notes = [f"Stand-in: {note}" for note in cell["stand_ins"]]
     notes += [f"Flag {flag}: {FLAGS[flag]}" if flag in FLAGS else f"Flag {flag}" for flag in cell["flags"]]
     return [*notes, f"Failed: {cell['reason']}"] if cell["status"] == "failed" else notes
@@ -79,7 +125,7 @@ def make_boards(table: pd.DataFrame) -> list[Board]:
         own = sorted(by_attacks.values(), key=lambda board: -len(board.attacks)) or [Board(*heading, [])]
         for board in own:
             board.rows.sort(key=lambda row: (row.first("rank") is None, row.first("rank"), row.defense))
-            found = [note for row in board.rows for attack in board.attacks for note in _notes(row.cells[attack])]
+            found = [note for row in board.rows for attack in board.attacks for note in notes_of(row.cells[attack])]
             shared = board.shared_notes()
             board.notes = [note for note in dict.fromkeys(found) if note not in shared]
         own[-1].inapplicable = list(dict.fromkeys(c["reason"] for c in cells if c["status"] == "inapplicable"))

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from .boards import METRICS, Board, cell_records, make_boards, number
+from .boards import METRICS, Board, cell_records, make_boards, number, p_value
 
-_HEADINGS = ["Rank", "Defense", "CA", "Worst case", "Attack", "PAA", "ASR", "QC", "MR"]
-_ALIGNMENT = "rlrrlrrrr"
+_HEADINGS = ["Rank", "Defense", "CA", "Worst case", "95% interval", "Against none", "Attack", "PAA", "ASR", "QC", "MR"]
+_ALIGNMENT = "rlrrrrlrrrr"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -28,7 +28,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 }
 
 
-def _markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", _CONTROL.sub(" ", text))
 
 
@@ -41,6 +41,9 @@ def _lines(board: Board, escape: Callable[[str], str]) -> list[list[str]]:
     lines = []
     for row in board.rows:
         shared = [str(row.first("rank") or "–"), row.defense, number(row.first("ca")), number(row.first("worst_case"))]
+        low, high, gain, p = (row.first(f"worst_case_{name}") for name in ("low", "high", "gain", "p_value"))
+        shared.append("–" if low is None else f"{number(low)}–{number(high)}")
+        shared.append("–" if gain is None else f"{gain:+.1f}, {p_value(p)}")
         for attack in board.attacks:
             cell = row.cells[attack]
             values = [number(cell[metric]) for metric in METRICS]
@@ -61,10 +64,10 @@ def to_markdown(table: pd.DataFrame) -> str:
     parts = []
     for board in make_boards(table):
         rule = ["--:" if side == "r" else ":--" for side in _ALIGNMENT]
-        lines = [_HEADINGS, rule, *_lines(board, _markdown)] if board.rows else []
-        parts += [f"## {_markdown(board.title)}", _markdown(board.subtitle)]
+        lines = [_HEADINGS, rule, *_lines(board, escape_markdown)] if board.rows else []
+        parts += [f"## {escape_markdown(board.title)}", escape_markdown(board.subtitle)]
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-        parts.append("\n".join(f"- {_markdown(note)}" for note in _footnotes(board)))
+        parts.append("\n".join(f"- {escape_markdown(note)}" for note in _footnotes(board)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -71,11 +71,13 @@ def no_mlflow(monkeypatch):
 @pytest.fixture
 def run_toy(toy_data, tmp_path, no_mlflow, monkeypatch):
     """`bench.run` on the toy matrix, in this process unless `workers` is given."""
-    real = run_module._plugin_files
+    real = run_module.plugin_files
+    # Drawing the plots would take most of each test's time.
+    monkeypatch.setattr(run_module, "write_page", lambda results: None)
 
-    def run(**arguments):
-        monkeypatch.setattr(run_module, "_plugin_files", real if "workers" in arguments else lambda jobs: None)
-        return bench.run(toy_data.parent / "toy.yaml", **{"out": tmp_path / "runs", "device": "cpu"} | arguments)
+    def run(matrix=toy_data.parent / "toy.yaml", **arguments):
+        monkeypatch.setattr(run_module, "plugin_files", real if "workers" in arguments else lambda jobs: None)
+        return bench.run(matrix, **{"out": tmp_path / "runs", "device": "cpu"} | arguments)
 
     return run
 

@@ -11,11 +11,11 @@ from defenses.rmlm.corruption import Tokens
 class Wrapper:
     """A classifier as the peers are given it: batched, and padded to the longest text of each batch."""
 
-    def __init__(self, folder, batch=64):
+    def __init__(self, folder, batch=64, device="cpu"):
         import transformers
 
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
+        self.model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).to(device).eval()
         self.batch, self.asked = batch, 0
 
     @torch.inference_mode()
@@ -23,7 +23,9 @@ class Wrapper:
         self.asked += len(texts)
         parts = (texts[start : start + self.batch] for start in range(0, len(texts), self.batch))
         inputs = (self.tokenizer(list(part), padding=True, truncation=True, return_tensors="pt") for part in parts)
-        return np.concatenate([self.model(**batch).logits.softmax(dim=1).numpy() for batch in inputs])
+        return np.concatenate(
+            [self.model(**b.to(self.model.device)).logits.softmax(dim=1).cpu().numpy() for b in inputs]
+        )
 
 
 def ranmask_votes(wrapper, texts, seeds, rate=0.3, count=100):

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import bench
-from bench.core.errors import InputError
+from bench.core.errors import InputError, Stopped
 
 app = typer.Typer(
     help="Which defense should protect this text classifier, and what does it cost?",
@@ -31,11 +31,14 @@ Samples = Annotated[int | None, typer.Option(help="How many test examples are at
 Plugins = Annotated[list[str] | None, typer.Option("--plugin", help="A file or module with your classes. Repeatable.")]
 Out = Annotated[Path, typer.Option(help="The results folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Merge = Annotated[list[Path] | None, typer.Option(help="A further results folder to rank with it. Repeatable.")]
 RUNS = Path("runs")
 
 
+@app.command("audit", help="Run a matrix with the attacks added that do not trust a defense's scores, and flag it.")
 @app.command()
 def run(
+    context: typer.Context,
     matrix: Source = None,
     datasets: Datasets = None,
     victims: Victims = None,
@@ -48,6 +51,8 @@ def run(
     out: Out = RUNS,
     device: Device = "auto",
     workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or up to 4 on CPU.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one.")] = None,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail a job that takes longer.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
 ) -> None:
     """Train, attack, log to MLflow and render the leaderboard."""
@@ -64,6 +69,9 @@ def run(
         out=out,
         device=device,
         workers=workers,
+        ray=ray,
+        time_limit=time_limit,
+        audit=context.info_name == "audit",
         dry_run=dry_run,
     )
     if (cells["status"] == "failed").any():
@@ -72,13 +80,24 @@ def run(
 
 @app.command()
 def leaderboard(
-    format: Annotated[str, typer.Option(help="html, md, csv, json or latex.")] = "html", out: Out = RUNS
+    format: Annotated[str, typer.Option(help="html, md, csv, json or latex.")] = "html",
+    out: Out = RUNS,
+    merge: Merge = None,
 ) -> None:
     """Write OUT/leaderboard/index.html, or print another format."""
     from bench.scheduler.views import write_page
     from bench.store.folder import Results
 
-    sys.stdout.write(f"{write_page(Results(out).require())}\n" if format == "html" else bench.render(out, format))
+    if format == "html":
+        print(write_page(Results(out).require(), merge or (), afresh=True))
+    else:
+        sys.stdout.write(bench.render(out, format, merge=merge or ()))
+
+
+@app.command()
+def report(out: Out = RUNS, merge: Merge = None) -> None:
+    """Print each attack's effect and each defense's recovery, with paired tests, as Markdown."""
+    sys.stdout.write(bench.report(out, merge=merge or ()))
 
 
 @app.command()
@@ -164,9 +183,12 @@ def fetch(
     defenses: Defenses = None,
     attacks: Attacks = None,
     plugins: Plugins = None,
+    audit: Annotated[bool, typer.Option("--audit", help="Also what its audit needs.")] = False,
 ) -> None:
     """Download what a run would need, so that it can run offline."""
-    notes = bench.fetch(matrix, datasets=datasets, victims=victims, defenses=defenses, attacks=attacks, plugins=plugins)
+    notes = bench.fetch(
+        matrix, audit=audit, datasets=datasets, victims=victims, defenses=defenses, attacks=attacks, plugins=plugins
+    )
     for note in notes:
         _tell(f"Stand-in: {note}")
     _tell("Everything that this run needs is on disk.")
@@ -199,6 +221,6 @@ def main() -> None:
         app(prog_name="parry")
     except InputError as error:
         _tell(f"Error: {error}", "red")
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, Stopped) else 2)
     except BrokenPipeError:  # as under `parry examples | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

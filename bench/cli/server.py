@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.scheduler.views import sync
 from bench.store.folder import Results
-from bench.store.tracking import Tracker, quiet_environment, tracking_uri
+from bench.store.tracking import LOCAL_UI, Tracker, quiet_environment, tracking_uri
 
 _HOST = "127.0.0.1"
 
@@ -17,9 +17,9 @@ def serve(out: Path, port: int) -> None:
     """Sync, then become MLflow's server. With a remote tracking server, only print its address."""
     results = Results(out).require()
     sync(out)
-    uri, page = tracking_uri(results), f"#/experiments/{Tracker(results).experiment}/runs?workflowType=machine_learning"
+    uri, page = tracking_uri(results), f"{Tracker(results).page_of()}?workflowType=machine_learning"
     if uri.startswith(("http://", "https://")):
-        print(f"Open {uri.rstrip('/')}/{page}")
+        print(f"Open {page}")
         return
     try:
         socket.create_server((_HOST, port)).close()
@@ -27,7 +27,8 @@ def serve(out: Path, port: int) -> None:
         raise InputError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
         ) from None
-    print(f"Open http://{_HOST}:{port}/{page} once the server has started. Ctrl-C stops it.", flush=True)
+    page = page.replace(LOCAL_UI, f"http://{_HOST}:{port}")
+    print(f"Open {page} once the server has started. Ctrl-C stops it.", flush=True)
     arguments = ["--backend-store-uri", uri, "--host", _HOST, "--port", str(port), "--workers", "1"]
     arguments += ["--artifacts-destination", str(results.path / "mlflow-artifacts")]
     environment = os.environ | quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -8,6 +8,10 @@ class InputError(Exception):
     """Something the user gave or lacks. The message names the cause and the fix, and is shown without a traceback."""
 
 
+class Stopped(InputError):
+    """A run that began could not go on, as on a full disk."""
+
+
 def suggest(typed: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them all when none is near."""
     names = sorted(known)

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from bench.core.errors import InputError, describe, suggest
 from bench.core.hashing import digest, file_digest
-from bench.core.source import ROOT, local_files, project_root
+from bench.core.source import ROOT, local_files, module_name, project_root
 
 GROUP = "parrybench"
 _loaded_entry_points: set[str] = set()
@@ -71,8 +71,7 @@ def load_file(file: Path) -> None:
     before = _loaded_files.get(file)
     if before == state:
         return
-    root = project_root(file)
-    name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    root, name = project_root(file), module_name(file)
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
     importlib.invalidate_caches()

@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from bench.core.options import Options
+from bench.core.options import Options, quiet_field
 
 #: A schedule with fewer steps than this warms up over at most a tenth of them.
 SHORT_SCHEDULE = 1000
+
+Precision = Literal["fp32", "bf16"]
 
 
 class Recipe(Options):
@@ -31,6 +33,10 @@ class Recipe(Options):
     """Batch texts of similar length together, which saves the time spent on padding."""
     train_rows: int | None = Field(default=None, ge=2)
     """Train on only this many rows, spread over the classes, and validate on no more."""
+    micro_batch: int | None = quiet_field(None, ge=1)
+    """Texts in memory at once; their gradients add up to the batch's. It halves when memory runs out."""
+    precision: Precision = quiet_field("fp32")
+    """bf16 is mixed precision, for GPUs. A victim also answers in it."""
 
     def recipe(self) -> "Recipe":
         """Only the training settings, when these options hold others too."""

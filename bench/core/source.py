@@ -56,6 +56,10 @@ def project_root(file: Path) -> Path:
     return root
 
 
+def module_name(file: Path) -> str:
+    return ".".join(file.relative_to(project_root(file)).with_suffix("").parts).removesuffix(".__init__")
+
+
 def local_files(file: Path) -> set[Path]:
     """`file`, and the files of the same project that it imports, directly or not."""
     root = project_root(file)

@@ -14,7 +14,7 @@ from bench.core.errors import InputError
 from bench.core.hashing import file_digest
 from bench.core.resource import Identity, Resource
 from bench.data.download import Source, Unavailable, missing, provided, unpacked
-from bench.data.tables import read_bytes
+from bench.data.limits import read_bytes
 
 ARCHIVE = "synonyms/counter-fitted-vectors.txt.zip"
 TABLES = ("synonyms/counterfitted_top8_dne.json.gz", "synonyms/counterfitted_top8_jia.json.gz")

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from bench.core.dataset import DataSet, Splits
 from bench.core.registry import register
-from bench.data import short_reviews  # noqa: F401 (registers imdb-short)
+from bench.data import hub_data, short_reviews  # noqa: F401 (they register hf and imdb-short)
 from bench.data.download import PackageFile, Unavailable, cached, hub_file, missing, provided, unpacked
 from bench.data.sampling import hold_out
 from bench.data.tables import Columns
@@ -54,10 +54,12 @@ class OnHub(Official):
 
     def download(self) -> Splits:
         paths = {
-            split: cached(
-                f"{self.name}/{split}{Path(name).suffix}",
-                hub_file(f"datasets/{self.repository}", self.revision, name).save,
-            )
+            split: [
+                cached(
+                    f"{self.name}/{split}{Path(name).suffix}",
+                    hub_file(f"datasets/{self.repository}", self.revision, name).save,
+                )
+            ]
             for split, name in self.files.items()
         }
         return read_splits(paths, _COLUMNS, self.classes)
@@ -107,7 +109,7 @@ class MovieReviews(Official):
     )
 
     def download(self) -> Splits:
-        whole = read_splits({"test": unpacked("mr/all.jsonl", self.source, _sentences)}, _COLUMNS, self.classes)
+        whole = read_splits({"test": [unpacked("mr/all.jsonl", self.source, _sentences)]}, _COLUMNS, self.classes)
         train, test = hold_out(whole.test, 1000 / 8530, seed=0)
         return Splits(whole.classes, test, train)
 

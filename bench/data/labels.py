@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from bench.core.dataset import Example
 from bench.core.errors import InputError
@@ -13,6 +14,7 @@ _NO_LABEL = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
 MAX_CLASSES = 1000
 
 
+@lru_cache(maxsize=4096)
 def _key(label: str) -> str:
     """Labels that differ only in case, Unicode form, a closing full stop or a number's spelling are one class."""
     label = unicodedata.normalize("NFKC", label).removesuffix(".") or label
@@ -45,9 +47,10 @@ class Classes:
         for number, row in enumerate(rows):
             index = self._index.get(_key(row.label))
             if index is None:
+                withheld = " On Hugging Face -1 is a withheld label: try test=validation." * (row.label == "-1")
                 raise InputError(
                     f"{row.place}: the label {row.label!r} is not one of the classes {self.names[:20]}. "
-                    "Correct it, or add training rows of that class."
+                    f"Correct it, or add training rows of that class.{withheld}"
                 )
             examples.append(Example(number, row.text, index))
         return examples

@@ -27,7 +27,10 @@ def make_dataset(spec: Spec, folder: Path) -> DataSet:
     if not path.exists():
         near = path.parent.iterdir() if path.parent.is_dir() else []
         files = [str(Path(spec.name).with_name(file.name)) for file in near if table_format(file)]
-        raise InputError(f"There is no data set, file or folder {spec.name!r}. {suggest(spec.name, [*known, *files])}")
+        hint = suggest(spec.name, [*known, *files])
+        if spec.name.count("/") == 1 and not path.parent.exists():
+            hint = f"For a data set on Hugging Face, write hf:repo={spec.name}."
+        raise InputError(f"There is no data set, file or folder {spec.name!r}. {hint}")
     data = UserData.make(Setting(), spec.options)
     data.path, data.written = path, spec.name
     return data

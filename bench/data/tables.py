@@ -1,19 +1,22 @@
-"""Reading the text and label columns of a CSV, TSV, JSON Lines, JSON or Parquet file."""
+"""Reading the text and label columns of a CSV, TSV, JSON Lines, JSON, Parquet or Arrow file."""
 
 import csv
-import gzip
-import io
 import json
-import zlib
+import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.core.errors import InputError
+from bench.data.columnar import class_names, read_columns
+from bench.data.limits import MAX_ROWS, MAX_TEXT, read_bytes
 
-FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow")
+_COLUMNAR = FORMATS[-2:]
 TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "tweet", "message", "document", "body")
 LABEL_NAMES = ("label", "sentiment", "class", "category", "target", "labels", "polarity", "topic")
 _DELIMITERS = ",;\t|"
@@ -66,31 +69,34 @@ def table_format(path: Path) -> str | None:
 
 def decode(data: bytes) -> str:
     """Text from UTF-8, from UTF-16 with a byte order mark, or else from Windows-1252."""
+    if b"\0" not in data[:4]:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
     from bs4.dammit import UnicodeDammit
 
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if path.suffix.lower() == ".gz" else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}. Check the file, or copy it again.") from None
+def stored_classes(path: Path, columns: Columns) -> list[str] | None:
+    """The class names that a Hugging Face table carries, if they are two or more."""
+    kind = table_format(path)
+    names = class_names(path, kind == ".arrow", columns.require) if kind in _COLUMNAR else None
+    return names if names and len(names) > 1 else None
 
 
 def read_table(path: Path, columns: Columns) -> list[LabelledRow]:
     kind = table_format(path)
     if kind is None:
         raise InputError(f"{path} is not of a known kind. Save it as one of {', '.join(FORMATS)}, gzipped or not.")
-    data = read_bytes(path)
-    if kind == ".parquet":
-        cells = _parquet(path, data, columns)
+    if kind in _COLUMNAR:
+        cells = read_columns(path, kind == ".arrow", columns.require)
     elif kind in (".csv", ".tsv"):
-        cells = _delimited(path, decode(data), columns)
+        cells = _delimited(path, decode(read_bytes(path)), columns)
     else:
-        cells = _objects(_json_values(path, decode(data)), columns)
-    rows = [_row(*cell) for cell in cells]
+        cells = _objects(_json_values(path, decode(read_bytes(path))), columns)
+    rows = [_row(*cell) for cell in islice(cells, MAX_ROWS + 1)]
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Keep a sample of them.")
     if not rows:
         raise InputError(f"{path} has no rows. Give a file with a text and a label in each row.")
     blank = [row for row in rows if not row.text.strip()]
@@ -110,15 +116,28 @@ def _row(place: str, text: Any, label: Any) -> LabelledRow:
         raise InputError(f"{place}: the text is missing. Fill it in, or remove the row.")
     if isinstance(text, list | dict | bytes) or isinstance(label, list | dict | bytes):
         raise InputError(f"{place}: the text and the label must be single values. Choose other columns.")
+    if (length := max(len(str(text)), len(str(label)))) > MAX_TEXT:
+        raise InputError(
+            f"{place}: a field has {length:,} characters, and the limit is {MAX_TEXT:,}. Shorten it, or look for a "
+            "quotation that is not closed."
+        )
     # Half of a surrogate pair, left by a tool that cut an emoji in two, is not valid in any encoding.
-    whole = str(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return LabelledRow(place, whole, str(label).strip())
+    whole = (
+        str(text) if str(text).isascii() else str(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+    return LabelledRow(place, whole, sys.intern(str(label).strip()))
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One line at a time, each ending in LF. Other characters that Unicode counts as line breaks stay in the line."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
 def _delimited(path: Path, text: str, columns: Columns) -> Iterator[tuple[str, Any, Any]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = io.StringIO(text, newline=None).readlines()
-    filled = [(number, line) for number, line in enumerate(islice(lines, _HEADER_SEARCH)) if line.strip()]
+    lines = list(islice(_lines(text), _HEADER_SEARCH))
+    filled = [(number, line) for number, line in enumerate(lines) if line.strip()]
     if not filled:
         return
     # The header is the first line that holds both columns, under whichever delimiter shows them.
@@ -126,12 +145,11 @@ def _delimited(path: Path, text: str, columns: Columns) -> Iterator[tuple[str, A
     widest_first = max(tries[: len(_DELIMITERS)], key=lambda found: len(found[2]))
     start, mark, header = next((found for found in tries if columns.find(found[2])), widest_first)
     text_at, label_at = columns.require(header, f"{path}, line {start + 1}")
-    body = lines[start + 1 :]
     # Tab-separated files such as GLUE's use no quoting, and their texts may begin with a quotation mark.
-    literal = mark == "\t" and _unquoted(body, len(header))
+    literal = mark == "\t" and _unquoted(islice(_lines(text), start + 1, None), len(header))
     padded = f"{mark} " in lines[start]
     reader = csv.reader(
-        body,
+        islice(_lines(text), start + 1, None),
         delimiter=mark,
         strict=True,
         skipinitialspace=padded,
@@ -156,23 +174,23 @@ def _delimited(path: Path, text: str, columns: Columns) -> Iterator[tuple[str, A
 
 
 def _split(line: str, mark: str) -> list[str]:
-    return next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+    return next(csv.reader([line[:MAX_TEXT]], delimiter=mark, skipinitialspace=True), [])
 
 
-def _unquoted(lines: Sequence[str], width: int) -> bool:
+def _unquoted(lines: Iterable[str], width: int) -> bool:
     """Whether each line is one row, and some field begins with a quote that is not CSV quoting."""
-    rows = [line.rstrip("\n").split("\t") for line in lines if line.strip()]
-    return all(len(row) == width for row in rows) and any(
-        field.startswith('"') and (not field.endswith('"') or '"' in field[1:-1].replace('""', ""))
-        for row in rows
-        for field in row
-    )
+    found = False
+    for row in (line.rstrip("\n").split("\t") for line in lines if line.strip()):
+        if len(row) != width:
+            return False
+        found |= any(f.startswith('"') and (not f.endswith('"') or '"' in f[1:-1].replace('""', "")) for f in row)
+    return found
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     """The items of one JSON list, or the values of JSON Lines."""
     listed = text.lstrip().startswith("[")
-    for number, line in [(1, text)] if listed else enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in [(1, text)] if listed else enumerate(_lines(text), 1):
         if not line.strip():
             continue
         try:
@@ -197,16 +215,3 @@ def _objects(values: Iterable[tuple[str, Any]], columns: Columns) -> Iterator[tu
         text_at, label_at = columns.require(keys, place)
         columns = Columns(keys[text_at], keys[label_at])
         yield place, value[keys[text_at]], value[keys[label_at]]
-
-
-def _parquet(path: Path, data: bytes, columns: Columns) -> Iterator[tuple[str, Any, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        table = pyarrow.parquet.read_table(pyarrow.BufferReader(data))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}). Export it again.") from None
-    texts, labels = (table.column(at).to_pylist() for at in columns.require(table.column_names, str(path)))
-    for number, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
-        yield f"{path}, row {number}", text, label

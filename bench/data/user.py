@@ -1,5 +1,6 @@
 """Data sets in users' files and folders."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,34 +11,70 @@ from bench.core.errors import InputError
 from bench.core.options import Options as BaseOptions
 from bench.core.spec import Spec
 from bench.data.labels import Classes
+from bench.data.limits import read_bytes
 from bench.data.sampling import hold_out
-from bench.data.tables import FORMATS, Columns, decode, read_bytes, read_table, table_format
+from bench.data.tables import FORMATS, Columns, decode, read_table, stored_classes, table_format
 
-_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
+_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
+_SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
 
 
-def read_splits(files: Mapping[str, Path], columns: Columns, names: Sequence[str] | None) -> Splits:
-    rows = {split: read_table(path, columns) for split, path in files.items()}
-    classes = Classes(rows.get("train") or rows["test"], names)
+def split_of(name: str) -> str | None:
+    """The split that a file or folder is named after, as in `dev.tsv` or `train-00000-of-00002.parquet`."""
+    return _SPLITS.get(_SHARD.sub("", name.lower().partition(".")[0]))
+
+
+def read_splits(files: Mapping[str, Sequence[Path]], columns: Columns, names: Sequence[str] | None) -> Splits:
+    rows = {split: [row for path in paths for row in read_table(path, columns)] for split, paths in files.items()}
+    first = "train" if "train" in rows else "test"
+    classes = Classes(rows[first], names or stored_classes(files[first][0], columns))
     examples = {split: classes.examples(found) for split, found in rows.items()}
     return Splits(classes.names, examples["test"], examples.get("train", ()), examples.get("validation", ()))
 
 
-def read_folder(folder: Path, columns: Columns, names: Sequence[str] | None = None) -> Splits:
-    """A folder with `test.*` and, optionally, `train.*`, `validation.*` and `labels.txt`."""
-    tables = sorted(path for path in folder.iterdir() if path.is_file() and table_format(path))
-    files = {}
-    for split, stems in _SPLIT_NAMES.items():
-        found = [path for path in tables if path.name.lower().partition(".")[0] in stems]
-        if len(found) > 1:
+def _split_files(folder: Path) -> dict[str, list[Path]]:
+    files: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and table_format(path) and (split := split_of(path.name)):
+            files.setdefault(split, []).append(path)
+    for split, found in files.items():
+        if len(found) > 1 and not all(_SHARD.search(path.name.partition(".")[0]) for path in found):
             raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Keep one {split} file there.")
-        if found:
-            files[split] = found[0]
+    saved = [path for path in sorted(folder.glob("*/data-*.arrow")) if split_of(path.parent.name)]
+    for path in () if files else saved:
+        files.setdefault(str(split_of(path.parent.name)), []).append(path)
+    return files or (_split_files(folder / "data") if (folder / "data").is_dir() else {})
+
+
+def read_folder(folder: Path, columns: Columns, names: Sequence[str] | None = None) -> Splits:
+    """A folder with `test.*` and, optionally, `train.*`, `validation.*` and `labels.txt`; or a Hugging Face one."""
+    files = _split_files(folder)
     if "test" not in files:
         raise InputError(f"{folder} has no test file. Add test{FORMATS[0]} or the like, or name one file to be split.")
     if names is None and (folder / "labels.txt").is_file():
         names = [line.strip() for line in decode(read_bytes(folder / "labels.txt")).splitlines() if line.strip()]
     return read_splits(files, columns, names)
+
+
+class TableOptions(BaseOptions):
+    text: str | None = None
+    """The column of texts."""
+    label: str | None = None
+    """The column of labels."""
+    classes: str | None = None
+    """The class names in order, separated by commas."""
+    test_share: float = Field(default=0.2, gt=0, le=1)
+    """The share that becomes the test set, where there is none."""
+
+    def columns(self) -> Columns:
+        return Columns(self.text, self.label)
+
+    def names(self) -> list[str] | None:
+        return [name.strip() for name in self.classes.split(",")] if self.classes else None
+
+    def divided(self, whole: Splits, seed: int) -> Splits:
+        train, test = hold_out(whole.test, self.test_share, seed)
+        return Splits(whole.classes, test, train)
 
 
 class UserData(DataSet):
@@ -47,28 +84,15 @@ class UserData(DataSet):
     path: Path
     #: The path as the user wrote it.
     written: str
-
-    class Options(BaseOptions):
-        text: str | None = None
-        """The column of texts."""
-        label: str | None = None
-        """The column of labels."""
-        classes: str | None = None
-        """The class names in order, separated by commas."""
-        test_share: float = Field(default=0.2, gt=0, le=1)
-        """The share of a single file that becomes the test set."""
-
-    options: Options
+    Options = TableOptions
+    options: TableOptions
 
     @property
     def label(self) -> str:
         return str(Spec(self.written, self.changed))
 
     def load(self, seed: int) -> Splits:
-        columns = Columns(self.options.text, self.options.label)
-        names = [name.strip() for name in self.options.classes.split(",")] if self.options.classes else None
+        options = self.options
         if self.path.is_dir():
-            return read_folder(self.path, columns, names)
-        whole = read_splits({"test": self.path}, columns, names)
-        train, test = hold_out(whole.test, self.options.test_share, seed)
-        return Splits(whole.classes, test, train)
+            return read_folder(self.path, options.columns(), options.names())
+        return options.divided(read_splits({"test": [self.path]}, options.columns(), options.names()), seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from bench.core.attack import Helper
@@ -21,6 +21,15 @@ _MAX_LENGTH = 256
 _REMEMBERED = 20_000
 
 
+@lru_cache(maxsize=2)
+def _loaded(model: HubModel, identity: str, device: str) -> tuple[Encoder, PackedEncoder]:
+    """Kept for the worker's next job, since nearly every one scores its successes."""
+    from bench.victims.packed import PackedEncoder
+
+    encoder = hub_encoder(model.tokenizer(), min(_MAX_LENGTH, model.max_tokens()), False)
+    return encoder, PackedEncoder(model.load("AutoModel").to(device))
+
+
 class SentenceSimilarity(Helper):
     """For a pair of texts, the cosine of their mean-pooled states. The model is loaded when it is first needed."""
 
@@ -28,13 +37,6 @@ class SentenceSimilarity(Helper):
         self._model, self._device = HubModel(model), device
         self.identity = f"similarity/1/{self._model.identify().fingerprint}"
         self._vectors: dict[str, Tensor] = {}
-
-    @cached_property
-    def _parts(self) -> tuple[Encoder, PackedEncoder]:
-        from bench.victims.packed import PackedEncoder
-
-        encoder = hub_encoder(self._model.tokenizer(), min(_MAX_LENGTH, self._model.max_tokens()), False)
-        return encoder, PackedEncoder(self._model.load("AutoModel").to(self._device))
 
     def compute(self, questions: Sequence[Any]) -> list[float]:
         vectors = self.vectors([text for pair in questions for text in pair])
@@ -46,7 +48,7 @@ class SentenceSimilarity(Helper):
 
         if len(self._vectors) > _REMEMBERED:
             self._vectors.clear()
-        encode, model = self._parts
+        encode, model = _loaded(self._model, self.identity, self._device)
         new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
         rows = encode(new)
         for batch in length_batches(rows, torch.device(self._device).type):

@@ -20,6 +20,7 @@ from bench.evaluation.cell import StoredCell
 from bench.evaluation.pipeline import Pipeline
 from bench.scheduler.context import load_pipeline
 from bench.scheduler.hardware import check_request, choose_hardware
+from bench.scheduler.matrix import read_setting
 from bench.scheduler.selection import select
 from bench.store.folder import Results
 
@@ -60,8 +61,8 @@ def load(
 ) -> Classifier:
     """A defense that a run has trained. Name as much as it takes to single one out; the data set is not needed."""
     check_request(device, None)
-    for plugin in [plugins] if isinstance(plugins, str | Path) else plugins:
-        load_plugin(str(plugin))
+    for plugin in read_setting("plugins", plugins):
+        load_plugin(plugin)
     results = Results(out).require()
     cells = select(results.cells(), datasets=dataset, victims=victim, defenses=defense, seeds=seed)
     trained = [cell for cell in cells if cell.layers and cell.train_seconds is not None]
@@ -82,7 +83,7 @@ def restore(cell: StoredCell, results: Results, device: str) -> Pipeline:
         cls = lookup(Defense, layer.name)
         if code_version(cls) != layer.code:
             warnings.warn(f"The code of {layer.name} has changed since it was trained and measured.", stacklevel=3)
-        if not all(results.job(key).is_done() for key in layer.stages.values()):
+        if not all(results.job(key).verify() for key in layer.stages.values()):
             raise InputError(
                 f"The weights of {layer.name} are missing or damaged. Run its matrix again to restore them."
             )

@@ -10,7 +10,9 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Column, Table
 from rich.text import Text
 
+from bench.core.plugins import own_package
 from bench.evaluation.cell import Cell
+from bench.evaluation.ranking import grouped
 from bench.scheduler.hardware import Hardware
 from bench.scheduler.jobs import Job, Plan
 
@@ -53,15 +55,13 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def show_plan(console: Console, plan: Plan, pending: Sequence[Job], hardware: Hardware | None, detailed: bool) -> None:
+def show_plan(console: Console, plan: Plan, pending: Sequence[Job], hardware: Hardware, detailed: bool) -> None:
     for note in plan.notes.values():
         say(console, note)
     waiting = {job.key for job in pending}
     if detailed:
         rows = [
-            (job.title, "to run", duration(hardware.seconds(job)))
-            if hardware and job.key in waiting
-            else (job.title, "done", "")
+            (job.title, "to run", duration(hardware.seconds(job))) if job.key in waiting else (job.title, "done", "")
             for job in plan.jobs.values()
         ]
         console.print(table(["job", "state", "roughly"], rows, left=2))
@@ -73,7 +73,7 @@ def show_plan(console: Console, plan: Plan, pending: Sequence[Job], hardware: Ha
     queries = sum(job.queries for job in pending)
     done = len(plan.jobs) - len(pending)
     summary = f"Plan: {len(cells):,} cell{'s' * (len(cells) > 1)}, {len(plan.jobs):,} jobs, {done:,} already done."
-    if not (hardware and pending):
+    if not pending:
         say(console, summary, "bold")
         return
     costs = [hardware.seconds(job) for job in pending]
@@ -170,10 +170,17 @@ def show_cells(console: Console, cells: Sequence[Cell]) -> None:
                 row[0] = "" if row[0] == above[0] else row[0]
         say(console, f"\n{title}", "bold")
         console.print(table(["defense", "attack", "CA", "PAA", "ASR", "QC", "MR", "worst", "rank"], rows, left=2))
-        for cell in group:
-            for flag in cell.flags:
-                say(console, f"Flag: {flag} ({cell.defense} under {cell.attack})", "yellow")
+        for own in grouped(group, lambda cell: cell.defense):
+            _show_flags(console, own)
     say(console, "Ranked by `worst`: accuracy under all attacks together, counting only confirmed hits.", "dim")
     for reason in dict.fromkeys(cell.reason for cell in cells if cell.status == "failed"):
         say(console, f"Failed: {reason}", "red")
     console.print()
+
+
+def _show_flags(console: Console, cells: Sequence[Cell]) -> None:
+    """One defense's flags. The attacks are named for those that only some of its cells bear."""
+    for flag in dict.fromkeys(flag for cell in cells for flag in cell.flags):
+        attacks = [cell.attack for cell in cells if flag in cell.flags]
+        where = cells[0].defense + f" under {', '.join(attacks)}" * (len(attacks) < len(cells) or len(cells) == 1)
+        say(console, f"Flag: {flag} ({where}): {own_package('leaderboard').FLAGS[flag]}.", "yellow")

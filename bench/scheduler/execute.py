@@ -6,7 +6,7 @@ import random
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib.metadata import version
 from typing import TypeVar
 
@@ -32,42 +32,60 @@ from bench.scheduler.planner import Planner
 from bench.scheduler.sources import Sources
 from bench.store.folder import Results
 from bench.store.helpers import HelperCache
-from bench.store.job import JobResult
+from bench.store.job import JobResult, Shard
 from bench.store.outputs import save_outputs
 
 Record = TypeVar("Record", CleanRecord, ExampleRecord)
 
 
-def execute(job: Job, results: Results, device: str, report: Report) -> None:
-    """Run a job unless it is done, and record how it ended. If another run is working on it, wait for that one."""
-    folder = results.job(job.key)
+def execute(job: Job, results: Results, device: str, report: Report, shard: Shard | None = None) -> None:
+    """Run a job unless it is done, and record how it ended. If another run is working on it, wait for that one.
+
+    A shard only adds to the job's journals. Whatever it fails at is tried again, and recorded, by the job itself.
+    """
+    folder = results.job(job.key, shard)
     with folder.lock(), ExitStack() as stack:
         if folder.is_done():
             return
         folder.reopen()
         result = JobResult(title=job.title, status="done")
         try:
-            _Execution(job, results, device, report, stack, result).run()
+            _Execution(job, shard, results, device, report, stack, result).run()
         except Exception as error:
             result.status, result.error = "failed", located(error)
-            write_text(folder.scratch / "traceback.txt", traceback.format_exc())
-        folder.finish(result)
+            with suppress(OSError):
+                write_text(folder.scratch / "traceback.txt", traceback.format_exc())
+        if shard is None:
+            folder.finish(result)
 
 
-def execute_afresh(spec: CellSpec, key: str, sources: Sources, results: Results, device: str, report: Report) -> None:
+def execute_afresh(
+    spec: CellSpec, key: str, sources: Sources, results: Results, device: str, report: Report, shard: Shard | None
+) -> None:
     """Plan a cell again and run one of its jobs, so that no job sees the objects that another has used."""
     job = Planner(sources).plan([spec]).jobs.get(key)
     if job is None:
-        raise InputError("a plug-in, data file or model changed after it was read; start again in a new process")
-    execute(job, results, device, report)
+        raise InputError(
+            "a plug-in, data file, model or stand-in is not as it was when the run was planned; start again in a new "
+            "process, with the same ones on every node"
+        )
+    execute(job, results, device, report, shard)
 
 
 class _Execution:
     def __init__(
-        self, job: Job, results: Results, device: str, report: Report, stack: ExitStack, result: JobResult
+        self,
+        job: Job,
+        shard: Shard | None,
+        results: Results,
+        device: str,
+        report: Report,
+        stack: ExitStack,
+        result: JobResult,
     ) -> None:
         self._job, self._results, self._device, self._report = job, results, device, report
-        self._stack, self._result, self._folder = stack, result, results.job(job.key)
+        self._stack, self._result, self._folder = stack, result, results.job(job.key, shard)
+        self._shard = shard
         self._asked, self._settled = 0, 0.0
         self._memory = stack.enter_context(closing(HelperCache(results.path / "helper-cache.db")))
 
@@ -93,7 +111,7 @@ class _Execution:
 
     def _advance(self, asked: int = 0) -> None:
         """Examples in flight all end late, so until they do, the queries so far stand for the progress."""
-        expected = 0.9 * min(1, self._asked / max(1, self._job.queries))
+        expected = 0.9 * min(1, self._asked * (self._shard[1] if self._shard else 1) / max(1, self._job.queries))
         self._report(max(self._settled, expected))
         self._asked += asked
 
@@ -136,11 +154,14 @@ class _Execution:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
         job.attack.load(LoadContext(job.attack.setting, seed, self._device, self._results, {}))
         sources = [{r.id: r for r in self._results.job(source.key).records(ExampleRecord)} for source in job.sources]
+        examples = job.examples[self._shard[0] :: self._shard[1]] if self._shard else job.examples
         records = self._settle(
             ExampleRecord,
-            job.examples,
+            examples,
             lambda left: run_attack(job.attack, pipeline, left, seed, self._memory, sources),
         )
+        if self._shard:
+            return
         if job.spec.similarity:
             hits = [record for record in records if record.adversarial is not None]
             pairs = [(record.text, record.adversarial) for record in hits]
@@ -153,15 +174,16 @@ class _Execution:
         self, kind: type[Record], examples: Sequence[Example], compute: Callable[[Sequence[Example]], Iterable[Record]]
     ) -> list[Record]:
         """A record for each example. Those that an earlier attempt settled without an error are not redone."""
-        earlier, before = self._folder.journal(kind)
-        records = {record.id: record for record in earlier if record.error is None}
+        earlier, before, elsewhere = self._folder.journal(kind)
+        wanted = {example.id for example in examples}
+        records = {record.id: record for record in earlier if record.error is None and record.id in wanted}
         started = time.perf_counter() - before
         for record in compute([example for example in examples if example.id not in records]):
             records[record.id] = record
             self._folder.note(record, time.perf_counter() - started)
             self._settled = len(records) / len(examples)
             self._advance()
-        self._result.seconds = time.perf_counter() - started
+        self._result.seconds = time.perf_counter() - started + elsewhere
         return [records[example.id] for example in examples]
 
     def _finish(self, records: Sequence[Record]) -> None:

@@ -12,6 +12,7 @@ from bench.core.stage import Stage
 from bench.core.victim import Victim
 from bench.evaluation.cell import StoredCell
 from bench.scheduler.matrix import CellSpec
+from bench.store.folder import Results
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ class PlannedCell:
     """A cell without its numbers, and the jobs that give them. An inapplicable one has no jobs."""
 
     cell: StoredCell
+    spec: CellSpec
     jobs: Sequence[Job] = ()
-    attack: Attack | None = None
 
 
 @dataclass
@@ -93,6 +94,16 @@ class Plan:
     jobs: dict[str, Job] = field(default_factory=dict)
     #: A line about each data set.
     notes: dict[str, str] = field(default_factory=dict)
+
+    def pending(self, results: Results) -> list[Job]:
+        """The jobs that are not done, or are damaged. Weights are read through only if something will load them."""
+        found, needed = [], set()
+        for job in reversed(self.jobs.values()):
+            folder = results.job(job.key)
+            if not (folder.is_done() if isinstance(job, StageJob) and job.key not in needed else folder.verify()):
+                found.append(job)
+                needed |= {need.key for need in job.needs}
+        return found[::-1]
 
     @staticmethod
     def fetch(jobs: Sequence[Job]) -> None:

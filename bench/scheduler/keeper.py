@@ -33,9 +33,9 @@ class Keeper(Bars):
     """Stores each cell as soon as its jobs are over. In a long run it also keeps MLflow up to date."""
 
     def __init__(
-        self, console: Console, plan: Plan, pending: Sequence[Job], hardware: Hardware | None, results: Results
+        self, console: Console, plan: Plan, pending: Sequence[Job], hardware: Hardware, results: Results
     ) -> None:
-        super().__init__(console, {job.key: hardware.seconds(job) for job in pending if hardware})
+        super().__init__(console, {job.key: hardware.seconds(job) for job in pending})
         self._plan, self._results = plan, results
         keys = {job.key for job in pending}
         self._open = {index: {job.key for job in planned.jobs} & keys for index, planned in enumerate(plan.cells)}

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from bench.core.errors import InputError, suggest
-from bench.data.tables import decode, read_bytes
+from bench.data.limits import read_bytes
+from bench.data.tables import decode
 from bench.scheduler.matrix import LISTS, Matrix, read_setting
 
 PRESETS = Path(__file__).with_name("presets")
@@ -47,11 +48,11 @@ def make_matrix(source: str | Path | None, given: Mapping[str, Any]) -> Matrix:
 
 
 def read_matrix(path: Path) -> Matrix:
-    if path.stat().st_size > _MAX_BYTES:
+    if path.stat().st_size > _MAX_BYTES or len(content := read_bytes(path)) > _MAX_BYTES:
         raise InputError(
             f"{path} is over {_MAX_BYTES:,} bytes, too large for a matrix. A data file goes after --dataset."
         )
-    text = decode(read_bytes(path))
+    text = decode(content)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         if not isinstance(root, yaml.MappingNode):

@@ -76,11 +76,11 @@ class Planner:
         cell.reason = next(filter(None, (method.inapplicable() for method in (*defenses, attack))), None)
         if cell.reason:
             cell.status = "inapplicable"
-            return PlannedCell(cell)
+            return PlannedCell(cell, spec)
         self._note_data(data, spec)
         sources = self._source_jobs(spec, data, attack)
         describe_attack(cell, attack, [job.attack for job in sources])
-        return PlannedCell(cell, self._evaluation(cell, spec, data, defenses, attack, sources), attack)
+        return PlannedCell(cell, spec, self._evaluation(cell, spec, data, defenses, attack, sources))
 
     def _source_jobs(self, spec: CellSpec, data: Data, attack: Attack) -> list[AttackJob]:
         """The attacks on the undefended victim that `attack` replays. They are the jobs of the baseline's own cells."""

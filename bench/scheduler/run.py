@@ -1,4 +1,4 @@
-"""`bench.run` and `bench.fetch`."""
+"""`bench.run`, `bench.audit` and `bench.fetch`."""
 
 from __future__ import annotations
 
@@ -6,27 +6,34 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bench.core.errors import InputError, Stopped
 from bench.core.plugins import load_plugin, refuse_while_loading
-from bench.core.source import is_built_in, source_file
 from bench.evaluation.ranking import rank
+from bench.scheduler.auditing import audit_cells
+from bench.scheduler.backlog import Backlog
+from bench.scheduler.cluster import connected
 from bench.scheduler.display import make_console, say, show_cells, show_plan
-from bench.scheduler.hardware import check_request, choose_hardware
-from bench.scheduler.jobs import Job, Plan
+from bench.scheduler.hardware import Hardware, check_request, choose_hardware
+from bench.scheduler.jobs import Plan
 from bench.scheduler.keeper import Keeper, try_sync
 from bench.scheduler.matrix import Matrix
 from bench.scheduler.matrix_file import make_matrix
+from bench.scheduler.pages import frame
 from bench.scheduler.planner import Planner
-from bench.scheduler.pool import Backlog, run_here, run_in_workers
+from bench.scheduler.pool import Pool, local_places, run_here
+from bench.scheduler.shipping import plugin_files
 from bench.scheduler.summary import summarise
-from bench.scheduler.views import frame, write_page
+from bench.scheduler.views import write_page, write_report
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+    from rich.console import Console
 
 Named = str | Path | Mapping[str, Any]
 Names = Named | Sequence[Named] | None
@@ -46,6 +53,9 @@ def run(
     out: str | Path = "runs",
     device: str = "auto",
     workers: int | None = None,
+    ray: str | None = None,
+    time_limit: float | None = None,
+    audit: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> DataFrame:
@@ -54,70 +64,93 @@ def run(
     Bad input raises `InputError` before any training. A cell that fails does not raise: see its `status`.
     """
     refuse_while_loading()
-    check_request(device, workers)
-    results = Results(out)
-    console, output = make_console(quiet=quiet), make_console(stderr=False, quiet=quiet)
+    check_request(device, workers, time_limit)
+    results, console = Results(out), make_console(quiet=quiet)
+    output = make_console(stderr=False, quiet=quiet)
     lists = {"datasets": datasets, "victims": victims, "defenses": defenses, "attacks": attacks, "seeds": seeds}
     chosen = make_matrix(matrix, lists | {"samples": samples, "clean_samples": clean_samples, "plugins": plugins})
-    plan = plan_matrix(chosen)
-    pending = [job for job in plan.jobs.values() if not results.job(job.key).is_done()]
-    files = _plugin_files(list(plan.jobs.values())) if pending else []
-    if files is None and workers != 1:
-        say(
-            console,
-            "Running in this process: workers cannot import a class from a script, notebook or function.",
-            "yellow",
-        )
-    hardware = choose_hardware(device, 1 if files is None else workers) if pending else None
-    show_plan(output if dry_run else console, plan, pending, hardware, detailed=dry_run)
-    if dry_run:
-        return frame([p.cell if set(p.jobs) & set(pending) else summarise(p, results) for p in plan.cells])
-
-    plan.fetch(pending)
-    results.create()
-    with Keeper(console, plan, pending, hardware, results) as keeper:
-        backlog = Backlog(pending, results, keeper)
-        if hardware and files is None:
-            run_here(backlog, results, hardware.devices[0], keeper)
-        elif hardware:
-            setup = {"out": str(results.path), "plugins": list(chosen.plugins), "files": files}
-            run_in_workers(backlog, setup, hardware, keeper)
+    plan = plan_matrix(chosen, audit)
+    pending = plan.pending(results)
+    files = plugin_files(list(plan.jobs.values())) if pending else []
+    if files is None:
+        _explain_own_process(console, workers, ray or time_limit)
+    with ExitStack() as stack:
+        cluster = stack.enter_context(connected(ray, device, workers)) if ray and pending else None
+        hardware = Hardware(("cpu",), 1)
+        if pending:
+            hardware = cluster.hardware if cluster else choose_hardware(device, 1 if files is None else workers)
+        show_plan(output if dry_run else console, plan, pending, hardware, detailed=dry_run)
+        if dry_run:
+            waiting = set(pending)
+            return frame([summarise(p, results) if waiting.isdisjoint(p.jobs) else p.cell for p in plan.cells])
+        plan.fetch(pending)
+        results.create()
+        stack.enter_context(_stopping_safely(results))
+        setup = {"out": str(results.path), "plugins": list(chosen.plugins), "files": files}
+        places = cluster.places(pending, files or [], results) if cluster else local_places(setup, hardware)
+        with Keeper(console, plan, pending, hardware, results) as keeper:
+            backlog = Backlog(pending, hardware, results, keeper)
+            if files is None:
+                run_here(backlog, results, hardware.devices[0])
+            else:
+                Pool(backlog, places, keeper, time_limit).run()
     cells = [keeper.finished[index] for index in range(len(plan.cells))]
     rank(cells)
     show_cells(output, cells)
-    say(output, f"Leaderboard: {write_page(results)}")
-    where = "" if Path(out) == Path("runs") else f" --out {shlex.quote(str(out))}"
-    if problem := try_sync(results):
-        say(console, f"{problem} The results are safe; `parry sync{where}` catches up.", "yellow")
-    else:
-        say(output, f"MLflow:      {_command()} ui{where}")
+    with _stopping_safely(results):
+        _publish(results, "" if Path(out) == Path("runs") else f" --out {shlex.quote(str(out))}", console, output)
+        if chosen.report:
+            say(output, f"Report:      {write_report(results)}")
     return frame(cells)
 
 
-def fetch(matrix: str | Path | None = None, **lists: Any) -> list[str]:
+def audit(matrix: str | Path | None = None, **arguments: Any) -> DataFrame:
+    """`run`, with the attacks added that do not trust a defense's scores. The cells' `flags` hold the findings."""
+    return run(matrix, **arguments, audit=True)
+
+
+def _explain_own_process(console: Console, workers: int | None, needs_workers: object) -> None:
+    cause = "workers cannot import a class from a script, notebook or function"
+    if needs_workers:
+        raise InputError(f"Ray and time limits need workers, and {cause}. Move the class to a plug-in file.")
+    if workers != 1:
+        say(console, f"Running in this process: {cause}.", "yellow")
+
+
+@contextmanager
+def _stopping_safely(results: Results) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Stopped(
+            f"Cannot go on writing to {results.path}: {error.strerror or error}. Nothing finished is lost. Make room "
+            "or mend the folder, and run the same command again."
+        ) from error
+
+
+def _publish(results: Results, where: str, console: Console, output: Console) -> None:
+    """MLflow comes first, so that the page can link to its runs."""
+    problem = try_sync(results)
+    say(output, f"Leaderboard: {write_page(results)}")
+    if problem:
+        say(console, f"{problem} The results are safe; `parry sync{where}` catches up.", "yellow")
+    else:
+        say(output, f"MLflow:      {_command()} ui{where}")
+
+
+def fetch(matrix: str | Path | None = None, *, audit: bool = False, **lists: Any) -> list[str]:
     """Download all that `run` would need with the same arguments, and give the stand-ins that it would use."""
-    plan = plan_matrix(make_matrix(matrix, lists))
+    plan = plan_matrix(make_matrix(matrix, lists), audit)
     plan.fetch(list(plan.jobs.values()))
     return sorted({note for planned in plan.cells for note in planned.cell.stand_ins})
 
 
-def plan_matrix(matrix: Matrix) -> Plan:
+def plan_matrix(matrix: Matrix, audit: bool = False) -> Plan:
     for plugin in matrix.plugins:
         load_plugin(plugin)
-    return Planner().plan(matrix.cells())
-
-
-def _plugin_files(jobs: Sequence[Job]) -> list[str] | None:
-    """The files that define the jobs' components, or None if a worker could not import one of them."""
-    used = {type(part) for job in jobs for part in (job.data.source, *job.components)}
-    used |= {type(job.victim) for job in jobs if hasattr(job, "victim")}
-    files = set()
-    for cls in used:
-        if not is_built_in(cls):
-            if cls.__module__ == "__main__" or "<locals>" in cls.__qualname__ or source_file(cls) is None:
-                return None
-            files.add(str(source_file(cls)))
-    return sorted(files)
+    planner, specs = Planner(), list(matrix.cells())
+    plan = planner.plan(specs)
+    return planner.plan([*specs, *audit_cells(plan)]) if audit else plan
 
 
 def _command() -> str:

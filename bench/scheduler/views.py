@@ -10,7 +10,7 @@ from bench.core.errors import InputError, describe, suggest
 from bench.core.files import write_text
 from bench.core.plugins import own_package
 from bench.core.record import ExampleRecord
-from bench.evaluation.cell import Cell, StoredCell
+from bench.scheduler.pages import NAMES, Collection, frame
 from bench.scheduler.selection import select
 from bench.store import tracking
 from bench.store.folder import Results
@@ -19,30 +19,40 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def frame(cells: Sequence[StoredCell]) -> DataFrame:
-    import pandas
-
-    table = pandas.DataFrame([cell.public() for cell in cells], columns=list(Cell.model_fields))
-    kinds: dict[Any, str] = {float | None: "float64", int | None: "Int64"}
-    return table.astype({name: kinds[f.annotation] for name, f in Cell.model_fields.items() if f.annotation in kinds})
+Folders = str | Path | Sequence[str | Path]
 
 
-def results(out: str | Path = "runs") -> DataFrame:
-    """Every cell in a results folder, ranked."""
-    return frame(Results(out).require().cells())
+def _collect(out: str | Path, merge: Folders = ()) -> Collection:
+    others = [merge] if isinstance(merge, str | Path) else merge
+    return Collection([Results(path).require() for path in (out, *others)])
 
 
-def render(out: str | Path = "runs", format: str = "html") -> str:
-    """A results folder's leaderboard as html, md, csv, json or latex."""
+def results(out: str | Path = "runs", *, merge: Folders = ()) -> DataFrame:
+    """Every cell in a results folder, and in those to `merge` with it, ranked."""
+    return frame(_collect(out, merge).cells)
+
+
+def render(out: str | Path = "runs", format: str = "html", *, merge: Folders = ()) -> str:
+    """The leaderboard as html, md, csv, json or latex."""
     renderers = own_package("leaderboard").RENDERERS
     if format not in renderers:
         raise InputError(f"There is no format {format!r}. {suggest(format, renderers)}")
-    return str(renderers[format](results(out)))
+    found = _collect(out, merge)
+    return found.site()["index.html"] if format == "html" else str(renderers[format](frame(found.cells)))
 
 
-def write_page(folder: Results) -> Path:
-    path = folder.path / "leaderboard" / "index.html"
-    write_text(path, render(folder.path))
+def report(out: str | Path = "runs", *, merge: Folders = ()) -> str:
+    """As Markdown: accuracy before and after each attack and with each defense, paired tests, word errors and times."""
+    return _collect(out, merge).report()
+
+
+def write_page(folder: Results, merge: Folders = (), afresh: bool = False) -> Path:
+    return _collect(folder.path, merge).write_site(afresh)
+
+
+def write_report(folder: Results) -> Path:
+    path = folder.path / "leaderboard" / "report.md"
+    write_text(path, report(folder.path))
     return path
 
 
@@ -50,7 +60,7 @@ def sync(out: str | Path = "runs") -> int:
     """Bring MLflow into line with a results folder, and give the number of runs that were added or updated."""
     folder = Results(out).require()
     try:
-        return tracking.sync(folder).written
+        return tracking.sync(folder, lambda: write_page(folder)).written
     except InputError:
         raise
     except Exception as error:  # MLflow passes on the errors of whichever store and driver it uses
@@ -75,7 +85,7 @@ def examples(
     folder = Results(out).require()
     cells = select(folder.cells(), datasets, victims, defenses, attacks, seeds, samples)
     return (
-        cell.model_dump(include={"dataset", "victim", "defense", "attack", "seed", "sample_id"}) | record.model_dump()
+        cell.model_dump(include=set(NAMES)) | record.model_dump()
         for cell in cells
         if cell.attack_key
         for record in folder.job(cell.attack_key).records(ExampleRecord)

@@ -56,7 +56,7 @@ def _run(order: dict[str, Any], setup: dict[str, Any], sources: Sources, report:
         load_file(Path(setup["files"][0]))
         del setup["files"][0]
     spec = CELL_SPEC.validate_python(order["cell"])
-    execute_afresh(spec, order["key"], sources, Results(setup["out"]), setup["device"], report)
+    execute_afresh(spec, order["key"], sources, Results(setup["out"]), setup["device"], report, order["shard"])
 
 
 def _listen(orders: TextIO, inbox: queue.SimpleQueue[dict[str, Any]]) -> None:

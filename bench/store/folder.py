@@ -12,7 +12,7 @@ from bench.core.files import write_json
 from bench.core.hashing import digest
 from bench.evaluation.cell import COMPARED_FIELDS, FORMAT_VERSION, StoredCell
 from bench.evaluation.ranking import rank
-from bench.store.job import JobFolder
+from bench.store.job import JobFolder, Shard
 
 
 class Results:
@@ -63,8 +63,18 @@ class Results:
     def lock(self, name: str) -> FileLock:
         return FileLock(self.path / f".{name}.lock")
 
-    def job(self, key: str) -> JobFolder:
-        return JobFolder(self.path / "jobs" / key)
+    def job(self, key: str, shard: Shard | None = None) -> JobFolder:
+        return JobFolder(self.path / "jobs" / key, shard)
+
+    def links(self) -> dict[str, str]:
+        """The address of each cell's MLflow run, as of the last sync."""
+        try:
+            return dict(json.loads((self.path / "mlflow-runs.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def save_links(self, links: dict[str, str]) -> None:
+        write_json(self.path / "mlflow-runs.json", links)
 
     def save_cell(self, cell: StoredCell) -> None:
         """Store a cell in place of any earlier one of that name and sample. The earlier one's jobs are kept."""

@@ -11,10 +11,14 @@ from typing import Any, Literal, TypeVar
 from filelock import FileLock
 from pydantic import BaseModel
 
+from bench.core.errors import InputError
 from bench.core.files import write_json, write_text
+from bench.core.hashing import checksum
 from bench.evaluation.cell import FORMAT_VERSION
 
 Record = TypeVar("Record", bound=BaseModel)
+#: Which part of a job's examples, and of how many.
+Shard = tuple[int, int]
 
 
 class JobResult(BaseModel):
@@ -36,20 +40,21 @@ class JobResult(BaseModel):
     flags: list[str] = []
     #: The size of each file that the job wrote, by which a damaged one is noticed.
     sizes: dict[str, int] = {}
+    checksums: dict[str, int] = {}
 
 
 class JobFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, shard: Shard | None = None) -> None:
+        self.path, self._part = path, f"-{shard[0]}-{shard[1]}" if shard else ""
         #: What an unfinished job has so far.
         self.scratch = path / "unfinished"
         self.checkpoints = self.scratch / "checkpoints"
         self._marker, self._records = path / "job.json", path / "records.jsonl"
-        self._journal, self._curves = self.scratch / "journal.jsonl", self.scratch / "curves.jsonl"
+        self._journal, self._curves = self.scratch / f"journal{self._part}.jsonl", self.scratch / "curves.jsonl"
 
     def lock(self) -> FileLock:
         self.path.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.path / ".lock")
+        return FileLock(self.path / f".lock{self._part}")
 
     def result(self) -> JobResult | None:
         """How the job ended. None if it has not, or if its files are not as it left them."""
@@ -64,13 +69,26 @@ class JobFolder:
         result = self.result()
         return result is not None and result.status == "done"
 
+    def verify(self) -> bool:
+        """Whether it is done and every byte is as it was left. If one is not, the job is marked as still to do."""
+        result = self.result()
+        if result is None or result.status != "done":
+            return False
+        if all(checksum(self.path / name) == value for name, value in result.checksums.items()):
+            return True
+        with suppress(OSError):
+            self._marker.unlink()
+        return False
+
     def reopen(self) -> None:
-        self._marker.unlink(missing_ok=True)
+        if not self._part:  # a shard does not hold the job's lock
+            self._marker.unlink(missing_ok=True)
         self.scratch.mkdir(parents=True, exist_ok=True)
 
     def finish(self, result: JobResult) -> None:
         files = [path for path in self.path.glob("[!.]*") if path.is_file() and path != self._marker]
         result.sizes = {path.name: path.stat().st_size for path in files}
+        result.checksums = {path.name: checksum(path) for path in files}
         write_json(self._marker, result.model_dump(mode="json"))
         if result.status == "done":
             shutil.rmtree(self.scratch, ignore_errors=True)
@@ -78,16 +96,25 @@ class JobFolder:
     def records(self, kind: type[Record]) -> list[Record]:
         if not self._records.exists():
             return []
-        with self._records.open(encoding="utf-8") as lines:
-            return [kind.model_validate(json.loads(line)) for line in lines]
+        try:
+            with self._records.open(encoding="utf-8") as lines:
+                return [kind.model_validate(json.loads(line)) for line in lines]
+        except ValueError:
+            self._marker.unlink(missing_ok=True)
+            raise InputError(f"{self._records} is damaged. Run its matrix again, or delete the file.") from None
 
     def save_records(self, records: Iterable[BaseModel]) -> None:
         write_text(self._records, "".join(json.dumps(record.model_dump()) + "\n" for record in records))
 
-    def journal(self, kind: type[Record]) -> tuple[list[Record], float]:
-        """The records that earlier attempts settled, and the seconds that they took."""
-        lines = list(_whole_lines(self._journal))
-        return [kind.model_validate(record) for _, record in lines], lines[-1][0] if lines else 0.0
+    def journal(self, kind: type[Record]) -> tuple[list[Record], float, float]:
+        """The records that shards and earlier attempts settled; the seconds in this journal, and in the others."""
+        records, seconds = [], {self._journal: 0.0}
+        for path in self.scratch.glob("journal*.jsonl"):
+            for line in _whole_lines(path):
+                with suppress(ValueError, TypeError, LookupError):
+                    records.append(kind.model_validate(line[1]))
+                    seconds[path] = float(line[0])
+        return records, seconds.pop(self._journal), sum(seconds.values())
 
     def note(self, record: BaseModel, seconds: float) -> None:
         """Add a settled record to the journal, with the job's running time."""

@@ -1,26 +1,25 @@
-"""The copy of the results in MLflow: a run for each trained defense, and under it a run for each cell."""
+"""The copy of the results in MLflow."""
 
 import json
 import logging
 import os
-import re
+import sqlite3
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from itertools import islice
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from bench.core.hashing import digest
-from bench.evaluation.cell import StoredCell
+from bench.core.hashing import digest, file_digest
+from bench.evaluation.cell import BASELINE, StoredCell
+from bench.evaluation.ranking import grouped
 from bench.store.folder import Results, cell_id
+from bench.store.runs import CELL_METRICS, Run, cell_run, defense_run, examples_table
 
 EXPERIMENT = "parrybench"
-_CELL_METRICS = (
-    "ca paa asr qc mr paa_verified worst_case rank mr_positional similarity sample_ca rejection_rate errors n "
-    "train_seconds attack_seconds ms_per_query"
-).split()
+LOCAL_UI, _TABLES = "http://127.0.0.1:5000", "mlflow.loggedArtifacts"
 _BATCH, _LONGEST_VALUE = 100, 5000
 
 
@@ -33,68 +32,10 @@ def quiet_environment() -> dict[str, str]:
     wanted = {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
         "MLFLOW_DISABLE_AGENT_HINT": "1",
     }
     return {key: os.environ.get(key, value) for key, value in wanted.items()}
-
-
-@dataclass
-class _Run:
-    """What a run should hold. Runs of equal `identity` have equal params and the same set of metrics."""
-
-    identity: str
-    name: str
-    params: dict[str, str]
-    tags: dict[str, str]
-    metrics: dict[str, float] = field(default_factory=dict)
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    failed: bool = False
-
-
-def _key(text: str) -> str:
-    """MLflow allows few characters in a key, and none that looks like a path out of a folder."""
-    return re.sub(r"[^\w\-./ ]|\.{2,}|/{2,}|^[./]|/$|(?<=/)\.", "_", text, flags=re.ASCII)[:250]
-
-
-def _params(cell: StoredCell, kinds: tuple[str, ...]) -> dict[str, str]:
-    params = {kind: getattr(cell, kind) for kind in kinds} | {"seed": str(cell.seed)}
-    for kind in kinds:
-        for key, value in cell.options.get(kind, {}).items():
-            params[_key(f"{kind}.{key}")] = value if isinstance(value, str) else json.dumps(value)
-    return params
-
-
-def _defense_run(results: Results, cell: StoredCell) -> _Run:
-    curves: dict[str, list[tuple[int, float]]] = {}
-    for stage, key in cell.stages.items():
-        result = results.job(key).result()
-        curves |= {_key(f"{stage}/{name}"): points for name, points in (result.curves if result else {}).items()}
-    params = _params(cell, ("dataset", "victim", "defense"))
-    return _Run(
-        identity=digest([params, cell.defense_key, cell.train_seconds is None]),
-        name=f"{cell.defense} · {cell.victim} · {cell.dataset} · seed {cell.seed}",
-        params=params,
-        tags={"parry.kind": "defense"},
-        metrics={} if cell.train_seconds is None else {"train_seconds": cell.train_seconds},
-        curves=curves,
-        failed=cell.train_seconds is None,
-    )
-
-
-def _cell_run(cell: StoredCell, parent: str) -> _Run:
-    metrics = {name: getattr(cell, name) for name in _CELL_METRICS if getattr(cell, name) is not None}
-    metrics |= {_key(name): value for name, value in cell.measures.items()}
-    tags = {"mlflow.parentRunId": parent, "parry.kind": "cell", "parry.status": cell.status}
-    notes = {"flags": "; ".join(cell.flags), "stand_ins": "; ".join(cell.stand_ins), "reason": cell.reason}
-    return _Run(
-        # MLflow can change no param and remove no metric, so a cell that differs in either is a new run.
-        identity=digest([cell_id(cell), cell.clean_key, cell.attack_key, cell.status, parent, sorted(metrics)]),
-        name=f"{cell.defense} vs {cell.attack}",
-        params=_params(cell, ("dataset", "victim", "defense", "attack")) | {"sample_id": cell.sample_id},
-        tags=tags | {f"parry.{key}": value for key, value in notes.items() if value},
-        metrics=metrics,
-        failed=cell.status == "failed",
-    )
 
 
 class Tracker:
@@ -110,14 +51,17 @@ class Tracker:
         self._client = mlflow.MlflowClient(tracking_uri(results))
         self.experiment = self._experiment()
         self.written = 0
+        self._deleted: set[str] = set()
 
     def _experiment(self) -> str:
         found = self._client.get_experiment_by_name(EXPERIMENT)
+        local = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._results.path / "mlflow-artifacts").as_uri()
         if found is not None:
+            if local and found.artifact_location != local:
+                _follow_move(self._results, found.artifact_location, local)
             if found.lifecycle_stage == "deleted":
                 self._client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
-        local = None if os.environ.get("MLFLOW_TRACKING_URI") else (self._results.path / "mlflow-artifacts").as_uri()
         # Without this tag the UI opens the experiment on a page for generative models, which shows no runs.
         return str(
             self._client.create_experiment(EXPERIMENT, local, {"mlflow.experimentKind": "custom_model_development"})
@@ -133,39 +77,60 @@ class Tracker:
             if not (token := page.token):
                 return
 
-    def sync(self) -> None:
+    def page_of(self, run_id: str = "") -> str:
+        """Where the UI shows a run, or the table of them all. A local store is served by `parry ui`."""
+        uri = urlsplit(tracking_uri(self._results))
+        server = f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}" if "http" in uri.scheme else LOCAL_UI
+        return f"{server.rstrip('/')}/#/experiments/{self.experiment}/runs" + f"/{run_id}" * bool(run_id)
+
+    def sync(self, write_page: Callable[[], Path]) -> None:
         unclaimed = {run.data.tags.get("parry.id"): run for run in self._existing()}
-        families: dict[str, list[StoredCell]] = defaultdict(list)
-        for cell in self._results.cells():
-            if cell.status != "inapplicable":
-                owner = [
-                    cell.dataset,
-                    cell.victim,
-                    cell.defense,
-                    cell.seed,
-                    cell.defense_key,
-                    cell.train_seconds is None,
-                ]
-                families[digest(owner)].append(cell)
-        for cells in families.values():
-            parent = self._write(_defense_run(self._results, cells[0]), unclaimed)
-            for cell in cells:
-                self._write(_cell_run(cell, parent), unclaimed)
+        states = {run.info.run_id: run.data.tags.get("parry.leaderboard") for run in unclaimed.values()}
+        cells = [cell for cell in self._results.cells() if cell.status != "inapplicable"]
+        links, parents = {}, []
+        for family in grouped(
+            sorted(cells, key=lambda cell: cell.defense != BASELINE),
+            lambda c: (c.dataset, c.victim, c.defense, c.seed, c.defense_key, c.train_seconds is None),
+        ):
+            parents.append(self._write(defense_run(self._results, family[0]), unclaimed))
+            for cell in family:
+                links[cell_id(cell)] = self.page_of(self._write(cell_run(cell, parents[-1]), unclaimed, cell))
         # What is left was replaced, as by an edited plug-in. MLflow can restore a deleted run.
         for run in unclaimed.values():
-            self._client.delete_run(run.info.run_id)
+            self._delete(run)
+        self._results.save_links(links)
+        if parents:
+            self._attach(write_page(), parents[0], states)
 
-    def _write(self, run: _Run, unclaimed: dict[str, Any]) -> str:
+    def _attach(self, page: Path, first: str, states: Mapping[str, str | None]) -> None:
+        """Keep one copy of the leaderboard: on the run that has it already, or else on the baseline's."""
+        holder = next((run_id for run_id, state in states.items() if state and run_id not in self._deleted), first)
+        if states.get(holder) != (state := file_digest(page)):
+            self._client.log_artifact(holder, str(page), "leaderboard")
+            self._client.set_tag(holder, "parry.leaderboard", state)
+
+    def _delete(self, run: Any) -> None:
+        self._client.delete_run(run.info.run_id)
+        self._deleted.add(run.info.run_id)
+
+    def _write(self, run: Run, unclaimed: dict[str, Any], cell: StoredCell | None = None) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
         state = digest([run.metrics, run.tags])
         found = unclaimed.pop(run.identity, None)
+        if found is not None and cell and any(k in found.data.metrics and k not in run.metrics for k in CELL_METRICS):
+            self._delete(found)
+            found = None
         if found is None:
             tags = {"parry.folder": self._folder, "parry.id": run.identity} | _short(run.tags)
             found = self._client.create_run(self.experiment, tags=tags, run_name=run.name[:250])
         run_id = str(found.info.run_id)
         if found.data.tags.get("parry.state") == state:
             return run_id
+        if cell and _TABLES not in found.data.tags:
+            # Not `log_table`, which would append to what an interrupted sync had written.
+            self._client.log_text(run_id, json.dumps(examples_table(self._results, cell)), "examples.json")
+            run.tags[_TABLES] = json.dumps([{"path": "examples.json", "type": "table"}])
         now = int(1000 * time.time())
         params = iter([Param(key, value) for key, value in _short(run.params).items()])
         while batch := list(islice(params, _BATCH)):
@@ -191,9 +156,20 @@ def _short(values: Mapping[str, str]) -> dict[str, str]:
     return {key: value[:_LONGEST_VALUE] for key, value in values.items()}
 
 
-def sync(results: Results) -> Tracker:
-    """Write what MLflow lacks. Only one process at a time does so."""
+def _follow_move(results: Results, old: str, new: str) -> None:
+    """MLflow stores its artifacts' absolute addresses, and has no call that changes them."""
+    with closing(sqlite3.connect(results.path / "mlflow.db")) as store, store:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            store.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, :size + 1) "
+                f"WHERE substr({column}, 1, :size) = :old",
+                {"old": old, "new": new, "size": len(old)},
+            )
+
+
+def sync(results: Results, write_page: Callable[[], Path]) -> Tracker:
+    """Write what MLflow lacks, and then the page, which links to the runs. Only one process at a time does so."""
     with results.lock("mlflow"):
         tracker = Tracker(results)
-        tracker.sync()
+        tracker.sync(write_page)
     return tracker

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bench.core.context import Context
 from bench.core.recipe import Recipe
 from bench.core.victim import Row, Victim
 from bench.victims.batching import length_batches
+from bench.victims.precision import computing_in, is_out_of_memory
 from bench.victims.tokens import Encoder, readable_prefix
 
 if TYPE_CHECKING:
@@ -81,14 +83,26 @@ class NeuralVictim(Victim):
         if training:
             network.eval()
         try:
-            with torch.no_grad():
-                for indices in length_batches(new, network.device.type):
-                    batch = [new[index] for index in indices]
-                    known.update(zip(batch, (self._scorer or self._plain)(batch).float().cpu().numpy(), strict=True))
+            with torch.no_grad(), computing_in(getattr(self.options, "precision", "fp32"), network.device.type):
+                order = [[new[index] for index in indices] for indices in length_batches(new, network.device.type)]
+                # Nothing is read back until the last batch is queued, so a GPU works while the next is made ready.
+                scored = [self._scored(batch) for batch in order]
+            if scored:
+                known.update(zip(chain.from_iterable(order), torch.cat(scored).float().cpu().numpy(), strict=True))
         finally:
             if training:
                 network.train()
         return np.array([known[row] for row in rows], dtype=np.float32).reshape(len(rows), len(self.setting.classes))
+
+    def _scored(self, rows: Sequence[Row]) -> Tensor:
+        import torch
+
+        try:
+            return (self._scorer or self._plain)(rows)
+        except (RuntimeError, MemoryError) as error:
+            if len(rows) == 1 or not is_out_of_memory(error):
+                raise
+        return torch.cat([self._scored(rows[: len(rows) // 2]), self._scored(rows[len(rows) // 2 :])])
 
     def _plain(self, rows: Sequence[Row]) -> Tensor:
         logits: Tensor = self.network(*self.network.pad(rows))

@@ -26,10 +26,19 @@ class Objective:
         raise NotImplementedError
 
     def backward(self, batch: Sequence[Example], rng: np.random.Generator) -> float:
-        """Accumulate the gradients of one step, and give the loss to log."""
+        """Accumulate the gradient of the mean loss of a batch or micro-batch, and give that loss."""
         loss = self.loss(batch, rng)
         loss.backward()
         return loss.item()
+
+    def after_backward(self, loss: float) -> float:
+        """Called once a step, with the mean loss of its micro-batches. It may change the gradients and the loss."""
+        return loss
+
+    def scale_gradients(self, factor: float) -> None:
+        for parameter in self.module.parameters():
+            if parameter.grad is not None:
+                parameter.grad.mul_(factor)
 
     def validate(self, examples: Sequence[Example], rng: np.random.Generator) -> float:
         """A score in evaluation mode. The weights that score highest are kept."""

@@ -14,13 +14,14 @@ from bench.core.dataset import Example
 from bench.core.hashing import derive_seed, digest
 from bench.core.recipe import Recipe
 from bench.data.sampling import sample
+from bench.victims.accumulation import Accumulator
 from bench.victims.objective import Objective
 
 if TYPE_CHECKING:
     from torch.optim import Optimizer
 
-#: A checkpoint is written after an epoch once this much work would be lost without it.
-CHECKPOINT_SECONDS = 30.0
+#: A checkpoint follows each epoch, unless the work at stake is under this, and under ten times the writing.
+CHECKPOINT_SECONDS, _SAVES_WORTH = 30.0, 10
 _CURVE_POINTS = 100
 _BATCHES_IN_POOL = 16
 
@@ -79,7 +80,8 @@ def fit(
 
     per_epoch = math.ceil(len(examples) / recipe.batch_size)
     steps, prefix = recipe.epochs * per_epoch, f"{name}/" if name else ""
-    saved_at = time.monotonic()
+    gradient_of = Accumulator(objective, recipe, torch.device(context.device).type)
+    next_save = 0.0
     for epoch in range(progress.epochs_done, recipe.epochs):
         seed = derive_seed("epoch", context.seed, epoch)
         torch.manual_seed(seed)
@@ -90,8 +92,7 @@ def fit(
             step = epoch * per_epoch + index + 1
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * rate_factor(recipe, step - 1, steps)
-            module.zero_grad()
-            losses.append(objective.backward(batch, rng))
+            losses.append(gradient_of(batch, rng))
             if not math.isfinite(losses[-1]):
                 raise FloatingPointError(f"the loss became {losses[-1]} at step {step}; try a lower learning_rate")
             if recipe.clip:
@@ -110,9 +111,9 @@ def fit(
         if progress.best_score is None or score > progress.best_score:
             progress.best_score, progress.best = score, copied(module)
         progress.epochs_done = epoch + 1
-        if path and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+        if path and (now := time.monotonic()) >= next_save:
             progress.save(path, module, optimizer)
-            saved_at = time.monotonic()
+            next_save = now + min(CHECKPOINT_SECONDS, _SAVES_WORTH * (time.monotonic() - now))
 
     module.zero_grad()
     module.load_state_dict(progress.best)

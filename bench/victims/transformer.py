@@ -12,7 +12,8 @@ from bench.core.component import Setting
 from bench.core.context import Context
 from bench.core.errors import InputError
 from bench.core.options import Options as BaseOptions
-from bench.core.recipe import Recipe
+from bench.core.options import quiet_field
+from bench.core.recipe import Precision, Recipe
 from bench.core.registry import register
 from bench.core.resource import Resource
 from bench.data.hub import BERT_BASE, BERT_TINY, HubModel
@@ -112,6 +113,8 @@ class Pretrained(HubVictim):
         """Tokens read. By default the model's limit, up to 512."""
         labels: str | None = None
         """The data set's class for each of the model's outputs, separated by commas."""
+        precision: Precision = quiet_field("fp32")
+        """bf16 is mixed precision, for GPUs."""
 
     options: Options
 

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 import bench
-from bench import Context, Example, Outputs, Recipe, Setting, Stage, Victim
+from bench import Context, Outputs, Recipe, Setting, Stage, Victim
 
 from .accordance import AccordanceRun
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 GRID = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4)
 _PAPER_TRAINING = {"learning_rate": 2e-5, "epochs": 10, "weight_decay": 0.01, "warmup": 0.1, "schedule": "linear"}
@@ -28,8 +24,10 @@ class FloodedClassification(bench.Classification):
         super().__init__(victim)
         self._level = level
 
-    def loss(self, batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        return (super().loss(batch, rng) - self._level).abs() + self._level
+    def after_backward(self, loss: float) -> float:
+        if loss < self._level:
+            self.scale_gradients(-1)
+        return abs(loss - self._level) + self._level
 
 
 class FloodedTraining(Stage):

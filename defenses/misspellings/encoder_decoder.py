@@ -96,7 +96,7 @@ class EncoderDecoder(nn.Module):
         else:
             scores = (encoded.keys * state[:, None]).sum(dim=2)
         weights = scores.masked_fill(~encoded.mask, -torch.inf).softmax(dim=1)
-        return (weights[..., None] * encoded.states).sum(dim=1)
+        return torch.sum(weights[..., None] * encoded.states, dim=1)
 
     def _step(
         self, own: Tensor, previous: Tensor, carried: tuple[Tensor, Tensor], encoded: _Encoded

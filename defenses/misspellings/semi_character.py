@@ -17,7 +17,9 @@ from .windows import Window, word_accuracy
 
 _UNITS, _NEGATIVES, _AT_ONCE = 50, 512, 256
 _SHORTEST = {"swap": 4, "drop": 5, "add": 3, "keyboard": 3}
-_EDITS = {length: [(name,) for name, least in _SHORTEST.items() if length >= least] or [()] for length in range(6)}
+_EDITS: dict[int, list[tuple[str, ...]]] = {
+    length: [(name,) for name, least in _SHORTEST.items() if length >= least] or [()] for length in range(6)
+}
 UNKNOWN = ""
 
 

@@ -117,7 +117,9 @@ class RmlmFamily(bench.Defense):
         recipe = Recipe(
             epochs=options.defender_epochs,
             learning_rate=options.defender_rate,
-            **options.model_dump(include={"batch_size", "warmup", "group_by_length", "train_rows"}),
+            **options.model_dump(
+                include={"batch_size", "warmup", "group_by_length", "train_rows", "micro_batch", "precision"}
+            ),
         )
         defender = DefenderTraining(model=model, corruption=training, copy_share=options.copy_share, recipe=recipe)
         stages = dict(self._corruption(inference=True).stages()) if self.transforms else {}

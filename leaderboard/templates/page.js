@@ -5,7 +5,7 @@ function showMetric() {
 }
 
 function valueOf(cell) {
-  if (cell.classList.contains("name")) return cell.textContent;
+  if (cell.classList.contains("name")) return cell.parentElement.dataset.name;
   const holder = cell.querySelector("[data-metric]:not([hidden])") ?? cell;
   return holder.dataset.value ? Number(holder.dataset.value) : null;
 }
@@ -24,8 +24,55 @@ function sortBy(heading) {
   body.append(...rows);
 }
 
+function filter() {
+  const board = document.getElementById("board").value;
+  const name = document.getElementById("search").value.trim().toLowerCase();
+  const unflagged = document.getElementById("unflagged").checked;
+  for (const section of document.querySelectorAll("section")) section.hidden = board && section.dataset.board !== board;
+  for (const row of document.querySelectorAll("tr[data-name]")) {
+    row.hidden = !row.dataset.name.toLowerCase().includes(name) || (unflagged && "flagged" in row.dataset);
+  }
+}
+
+// Users' text only ever enters the page as text nodes.
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function exampleItem(example, classes) {
+  const verdicts = {
+    success: example.verified ? "fooled" : "fooled once, not confirmed",
+    failure: "survived", budget: "survived the budget", skipped: "wrong when clean", error: "error",
+  };
+  const label = classes[example.label] ?? example.label;
+  const queries = `${example.queries} ${example.queries === 1 ? "query" : "queries"}`;
+  const about = element("small", `#${example.id}, ${label}: ${verdicts[example.outcome]}, ${queries}`);
+  const parts = example.parts.map((part, index) => (index % 3 && part ? element(index % 3 === 1 ? "del" : "ins", part) : part));
+  return element("li", about, ...parts);
+}
+
+function openCell(cell) {
+  document.getElementById("cell-title").textContent = cell.title;
+  document.getElementById("facts").replaceChildren(...cell.facts.flatMap(([k, v]) => [element("dt", k), element("dd", v)]));
+  document.getElementById("cell-notes").replaceChildren(...cell.notes.map((note) => element("li", note)));
+  Object.assign(document.getElementById("run"), { href: cell.link ?? "", hidden: !cell.link });
+  const items = cell.examples.map((example) => exampleItem(example, cell.classes));
+  document.getElementById("examples").replaceChildren(...(items.length ? items : [element("li", "This page holds none.")]));
+  const dialog = document.querySelector("dialog");
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+const details = JSON.parse(document.getElementById("details").textContent);
+for (const button of document.querySelectorAll("[data-cell]")) {
+  button.addEventListener("click", () => openCell(details[button.dataset.cell]));
+}
+for (const kind of ["input", "change"]) document.querySelector(".filters").addEventListener(kind, filter);
 for (const input of document.querySelectorAll("input[name=metric]")) input.addEventListener("change", showMetric);
 for (const button of document.querySelectorAll("thead button")) {
   button.addEventListener("click", () => sortBy(button.parentElement));
 }
 showMetric();
+filter();

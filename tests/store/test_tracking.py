@@ -3,7 +3,8 @@ import pytest
 import bench
 from bench import InputError
 from bench.store.folder import Results
-from bench.store.tracking import _key, tracking_uri
+from bench.store.runs import _key
+from bench.store.tracking import tracking_uri
 
 
 def test_mlflow_mirrors_the_records_and_syncing_twice_adds_nothing(run_toy, tmp_path, monkeypatch):

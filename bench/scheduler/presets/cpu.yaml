@@ -1,5 +1,6 @@
 # Every defense on SST-2 with bert-tiny, for a machine without a GPU.
 # Reduced: the victim and RMLM's defender are bert-tiny, and train for bert-tiny's few epochs. s and k are the paper's.
+# The background ScRNN sees a quarter of its usual words.
 datasets: [sst2]
 victims: [bert-tiny]
 defenses:
@@ -7,7 +8,7 @@ defenses:
   - spellcheck
   - scrnn
   - scrnn:backoff=neutral
-  - scrnn:backoff=background
+  - scrnn:backoff=background,background_words=5000000
   - corrector-luong
   - corrector-bahdanau
   - corrector-luong@rmlm

@@ -1,0 +1,147 @@
+"""Whole attack loops against OpenAttack and TextAttack, with every query cache cold and every model loaded."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import bench
+from attacks.bridges.open_attack import prepared_openattack
+from bench.data import wordnet
+from bench.evaluation.engine import run_attack
+from bench.evaluation.pipeline import Pipeline
+from bench.victims import packed
+from tests.perf.conftest import SETTING
+from tests.plain import Wrapper
+from tests.support import ROOT, ToyContext, make
+
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+class Work(NamedTuple):
+    attack: str
+    #: None stands for the fine-tuned bert-tiny.
+    model: str | None
+    count: int
+    rounds: int = 1
+    device: str = "cpu"
+
+
+WORK = {
+    "pwws-tiny": Work("pwws", None, 200, rounds=3),
+    "pwws-distilbert": Work("pwws", DISTILBERT, 30),
+    "textfooler-tiny": Work("textfooler", None, 100),
+    "bert-attack-tiny": Work("bert-attack", None, 50),
+    "pwws-base-gpu": Work("pwws", bench.BERT_BASE, 1000, device="cuda"),
+}
+
+
+@pytest.fixture(scope="module")
+def case(request, tiny, data, tmp_path_factory):
+    """The work, its model's folder, a text to warm up on, and the examples that the model gets right."""
+    work = WORK[request.param]
+    if work.device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    folder = bench.HubModel(work.model).folder() if work.model else tiny
+    if work.model == bench.BERT_BASE:  # an untrained head costs the same
+        folder = tmp_path_factory.mktemp("base")
+        bench.HubModel(work.model).tokenizer().save_pretrained(folder)
+        bench.HubModel(work.model).load("AutoModelForSequenceClassification").save_pretrained(folder)
+    pool = bench.spread(data.test, 0)[: work.count + 20]
+    labels = Wrapper(folder, device=work.device)([e.text for e in pool]).argmax(axis=1)
+    right = [example for example, label in zip(pool, labels, strict=True) if label == example.label]
+    return request.param, work, folder, right[-1:], [e for e in right if e in pool[: work.count]]
+
+
+def ours(work, folder, stack, warm_up):
+    context = ToyContext(SETTING)
+    context.device = work.device
+    defense, attack = make(bench.Defense, "none"), make(bench.Attack, f"{work.attack}:compat=openattack")
+    defense.victim = make(bench.Victim, f"pretrained:model={folder}", SETTING)
+    defense.victim.create(context)
+    attack.load(context)
+    stack.enter_context(defense.victim.frozen())
+
+    def run(examples):
+        return sum(record.queries for record in run_attack(attack, Pipeline([defense]), examples, 0))
+
+    run(warm_up)
+    wordnet._lemmas.cache_clear()
+    return run
+
+
+@pytest.mark.parametrize("case", WORK, indirect=True)
+def test_parrybench(case, timed):
+    name, work, folder, warm_up, examples = case
+    with ExitStack() as stack:
+        queries = timed(
+            name, "parrybench", lambda run: run(examples), lambda: ours(work, folder, stack, warm_up), work.rounds
+        )
+    assert queries > len(examples)
+
+
+@pytest.mark.parametrize("case", ["pwws-distilbert"], indirect=True)
+def test_arithmetic(case, timed, monkeypatch):
+    """Its rate is the GFLOP/s of the matrix products that the loop really does."""
+    _, work, folder, warm_up, examples = case
+    with ExitStack() as stack:
+        run, counter = ours(work, folder, stack, warm_up), FlopCounterMode(display=False)
+        fused, apply = [], torch.ops.mkldnn._linear_pointwise
+
+        def counted(x, weight, *rest):
+            fused.append(2 * len(x) * weight.numel())
+            return apply(x, weight, *rest)
+
+        def attack(_):
+            with counter:
+                run(examples)
+            return (counter.get_total_flops() + sum(fused)) / 1e9
+
+        monkeypatch.setattr(packed.torch.ops.mkldnn, "_linear_pointwise", counted)
+        assert timed("GFLOP of pwws-distilbert", "parrybench", attack, rounds=1) > 0
+
+
+@pytest.mark.parametrize("case", WORK, indirect=True)
+def test_openattack(case, timed):
+    pytest.importorskip("OpenAttack")
+    name, work, folder, warm_up, examples = case
+    library, plain = prepared_openattack(work.device), Wrapper(folder, device=work.device)
+    answers = {"get_prob": plain, "get_pred": lambda _, texts: plain(texts).argmax(axis=1)}
+    victim, attackers = type("Model", (library.Classifier,), answers)(), library.attackers
+    if work.attack == "bert-attack":
+        attacker = attackers.BERTAttacker(mlm_path=str(bench.HubModel(bench.BERT_BASE).folder()), device=work.device)
+        attacker.tokenizer_mlm.encode_plus = attacker.tokenizer_mlm.__call__
+    else:
+        attacker = (attackers.PWWSAttacker if work.attack == "pwws" else attackers.TextFoolerAttacker)(
+            token_unk="[UNK]"
+        )
+
+    def run(chosen):
+        plain.asked = 0
+        for example in chosen:
+            attacker.attack(victim, example.text, library.attack_assist.goal.ClassifierGoal(example.label, False))
+        return plain.asked
+
+    run(warm_up)
+    assert timed(name, "openattack", run, lambda: examples, work.rounds) > len(examples)
+
+
+@pytest.mark.parametrize("case", [name for name, work in WORK.items() if work.attack == "pwws"], indirect=True)
+def test_textattack(case, timed):
+    name, work, folder, warm_up, examples = case
+    python = ROOT / ".venv-textattack" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("needs TextAttack's environment, which `make perf` installs")
+    command = [python, "-m", "tests.perf.textattack_peer", folder, work.device]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+
+        def run(chosen):
+            print(json.dumps(chosen), file=peer.stdin, flush=True)
+            return int(peer.stdout.readline())
+
+        run(warm_up)
+        assert timed(name, "textattack", run, lambda: examples, work.rounds) > len(examples)

@@ -1,0 +1,31 @@
+"""Ten times the examples, each time in a new process, and the commands that should feel instant."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import bench
+from tests.support import parry
+
+
+@pytest.mark.parametrize("samples", [150, 1500])
+def test_ten_times_the_examples(samples, tiny, tmp_path, timed, capsys):
+    matrix = {"datasets": "sst2", "victims": f"pretrained:model={tiny}", "defenses": "none", "attacks": "pwws"}
+    code = f"import bench; bench.run(**{matrix}, samples={samples}, out={str(tmp_path)!r}, workers=1, quiet=True)"
+
+    def run(_):
+        with subprocess.Popen([sys.executable, "-c", code]) as process:
+            return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+
+    peak = timed("megabytes at the peak, by examples", str(samples), run, rounds=1)
+    (cell,) = bench.results(tmp_path).itertuples()
+    with capsys.disabled():
+        print(f"\n{samples} examples: {cell.attack_seconds:.1f} s in the attack loop, {peak:.0f} MB at the peak")
+    assert cell.n == samples
+
+
+@pytest.mark.parametrize("command", ["--help", "run paper-rmlm --dry-run"])
+def test_command(command, tmp_path, timed):
+    assert timed(command, "parrybench", lambda _: parry(*command.split(), cwd=tmp_path).returncode == 0)

@@ -1,0 +1,17 @@
+"""TextAttack's PWWS, for its own environment. It reads lines of examples, and answers with their queries."""
+
+import json
+import sys
+from unittest import mock
+
+from attacks.bridges.text_attack import _textattack
+from tests.plain import Wrapper
+
+if __name__ == "__main__":
+    library, plain = _textattack(), Wrapper(sys.argv[1], device=sys.argv[2])
+    wrapper = type("Model", (library.models.wrappers.ModelWrapper,), {"model": plain.model, "__call__": plain})()
+    with mock.patch("nltk.download"):
+        attack = library.attack_recipes.PWWSRen2019.build(wrapper)
+    for line in sys.stdin:
+        attack.clear_cache()
+        print(sum(attack.attack(text, label).num_queries for _, text, label in json.loads(line)), flush=True)
