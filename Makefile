@@ -36,7 +36,7 @@ install: .venv/.installed
 .venv-textattack/.installed: pyproject.toml constraints-textattack.txt
 	$(PYTHON) -m venv .venv-textattack
 	$(TEXTATTACK_BIN)/pip install -q -c constraints-textattack.txt torch
-	$(TEXTATTACK_BIN)/pip install -q -c constraints-textattack.txt -e '.[textattack]' pytest hypothesis
+	$(TEXTATTACK_BIN)/pip install -q -c constraints-textattack.txt -e '.[textattack]' pytest hypothesis psutil
 	touch $@
 
 # Pin what the two environments hold now.

@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import zipfile
 
 import numpy as np
@@ -64,6 +65,29 @@ def toy_data(tmp_path_factory):
 
 
 @pytest.fixture
+def hold(tmp_path, monkeypatch):
+    """The file that keeps the components of `tests/plugins/fragile.py` waiting."""
+    monkeypatch.setenv("HOLD", str(tmp_path / "hold"))
+    (tmp_path / "hold").touch()
+    return tmp_path / "hold"
+
+
+@pytest.fixture
+def one_thread():
+    """One core for this process and those that it starts, so that all train the same weights to the last bit."""
+    import torch
+
+    if not hasattr(os, "sched_setaffinity"):
+        pytest.skip("needs Linux")
+    threads, cores = torch.get_num_threads(), os.sched_getaffinity(0)
+    torch.set_num_threads(1)
+    os.sched_setaffinity(0, [max(cores)])
+    yield
+    os.sched_setaffinity(0, cores)
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
 def no_mlflow(monkeypatch):
     monkeypatch.setattr(run_module, "try_sync", lambda results: None)
 
@@ -113,3 +137,23 @@ def sst2_runs(shared, tmp_path_factory):
         )
     assert set(cells.status) == {"done"}
     return out
+
+
+@pytest.fixture
+def browser():
+    driver, binary = shutil.which("chromedriver"), shutil.which("chromium") or shutil.which("google-chrome")
+    if not (driver and binary):
+        pytest.skip("needs Chromium and chromedriver")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    for flag in (
+        "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync".split()
+    ):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome

@@ -1,9 +1,13 @@
 """Running parts of the harness without a results folder."""
 
+import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
+
+import psutil
 
 import bench
 from bench.core.registry import lookup, registered
@@ -19,6 +23,7 @@ registered("defense")
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 TOY = ROOT / "tests" / "plugins" / "toy.py"
+FRAGILE = TOY.with_name("fragile.py")
 BARE = bench.Setting("toy", ("negative", "positive"), 32, 64, 8)
 SETTING = replace(BARE, chosen_victim=Lexicon.make(BARE))
 
@@ -108,3 +113,31 @@ def attack_one(attack, text, label=1, defense=None):
 def parry(*arguments, cwd=None, stdin=None):
     command = [str(Path(sys.executable).with_name("parry")), *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=600)
+
+
+def wait_for(condition, seconds=180):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value
+
+
+def held_process(folder):
+    """The worker that `tests/plugins/fragile.py` is holding, once there is one."""
+    (mark,) = wait_for(lambda: list(folder.glob("held-*")))
+    mark.unlink()
+    return psutil.Process(int(mark.name.partition("-")[2]))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

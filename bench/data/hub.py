@@ -20,6 +20,9 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 _WEIGHTS = "model*.safetensors"
 _MASKED_LM_HEADS = ("predictions.", "lm_head.", "vocab_transform.", "decoder.bias")
 
+# Recent transformers would otherwise download kernels from the hub, and run them, when a model reaches a GPU.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
+
 
 @dataclass(frozen=True)
 class HubModel(Resource):

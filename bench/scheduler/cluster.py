@@ -8,12 +8,13 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 from urllib.parse import urlsplit
 
 from bench.core.errors import InputError, describe
@@ -65,19 +66,33 @@ def choose_seats(nodes: Sequence[Message], device: str, workers: int | None) -> 
 
 
 @contextmanager
+def on_loopback() -> Iterator[None]:
+    """A span in which new Ray nodes keep to this machine.
+
+    They get no dashboard process: even with usage reports off, it asks the clouds' metadata servers where it runs.
+    """
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with (
+        mock.patch.dict(os.environ, settings),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+@contextmanager
 def connected(address: str, device: str, workers: int | None) -> Iterator["Cluster"]:
     """A cluster by its address, or a new one on this machine for `local`. An open connection is used as it is."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray, which is not installed. Run: pip install 'parrybench[ray]'") from None
+        raise InputError("--ray needs Ray, which is not installed. Run: pip install '.[ray]'") from None
     own = not ray.is_initialized()
     if own:
         _reach(address)
-        private = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
         try:
-            ray.init(address, logging_level=logging.ERROR, **private)
+            with on_loopback() if address == "local" else nullcontext():
+                ray.init(address, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError, ImportError) as error:
             raise InputError(f"Cannot use Ray at {address} ({describe(error)}). Check `ray status`.") from None
     cluster = None
@@ -144,7 +159,7 @@ class Cluster:
         try:
             surveys = self.reserve([str(token), *sorted(data)])
         finally:
-            token.unlink()
+            token.unlink(missing_ok=True)
         for seat, survey in zip(self.seats, surveys, strict=True):
             if survey["version"] != version("parrybench"):
                 raise InputError(

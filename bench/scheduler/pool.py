@@ -2,10 +2,10 @@
 
 import math
 import queue
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from time import monotonic
 from typing import Protocol
 
 from bench.scheduler.backlog import Backlog, Task, Watcher
@@ -67,7 +67,7 @@ class Pool:
         try:
             while busy := [slot for slot in self._slots if slot.task or self._start(slot)]:
                 first = min(busy, key=lambda slot: slot.deadline)
-                if time.monotonic() > first.deadline and self._events.empty():
+                if monotonic() > first.deadline and self._events.empty():
                     first.stop()
                     self._settle(first, f"it passed the time limit of {self._limit:g} s")
                     continue
@@ -90,7 +90,7 @@ class Pool:
             slot.worker = slot.place(lambda event: self._events.put((slot, turn, event)))
         cell = CELL_SPEC.dump_python(task.job.spec, mode="json")
         slot.worker.send({"key": task.job.key, "cell": cell, "shard": task.shard})
-        slot.deadline = time.monotonic() + self._limit
+        slot.deadline = monotonic() + self._limit
         return True
 
     def _handle(self, slot: _Slot, turn: int, event: Message) -> None:

@@ -105,15 +105,15 @@ def test_inner_swaps_leave_scrnns_features_alone():
     assert not np.array_equal(movie, other)
 
 
-@bench.register("rare-words")
-class RareWords(bench.DataSet):
+@bench.register("toy-corpus")
+class ToyCorpus(bench.DataSet):
     def load(self, seed):
         return bench.Splits(["a", "b"], [], EXAMPLES * 5)
 
 
 def test_the_back_offs_differ_only_on_unknown_words():
     small = f"scrnn:{TRAINING},vocabulary=16"
-    backoffs = ["pass-through", "neutral", "background,background=rare-words,background_words=30000"]
+    backoffs = ["pass-through", "neutral", "background,background=toy-corpus,background_words=30000"]
     through, neutral, background = (trained(f"{small},backoff={backoff}") for backoff in backoffs)
     answers = [defense.rewrite(["a wodnerful mvoie"], [0])[0] for defense in (through, neutral, background)]
     assert answers == ["a wodnerful movie", "a a movie", "a wonderful movie"]

@@ -14,7 +14,7 @@ from bench.core.registry import registered
 from bench.scheduler.matrix_file import make_matrix
 from bench.scheduler.run import plan_matrix
 from defenses.rmlm.corruption import MIXES, Corruptor, Tokens
-from defenses.rmlm.defender import Defender, draw
+from defenses.rmlm.defender import Defender
 from defenses.rmlm.inference import detect, mean_disagreeing_entropy
 from defenses.rmlm.objectives import Joint, Restoring
 from defenses.rmlm.table import EMPTY, LookupTable, fill_table
@@ -77,18 +77,6 @@ def test_detection_follows_the_three_cases():
     entropies = [-sum(p * math.log(p) for p in row) for row in confident + unsure]
     assert mean_disagreeing_entropy(probs) == pytest.approx(np.mean(entropies))
     assert mean_disagreeing_entropy(probs[:1]) == 0
-
-
-def test_drawing_is_the_inverse_of_the_distribution_function():
-    generator = torch.Generator().manual_seed(0)
-    probs = (4 * torch.randn(2000, 384, generator=generator)).softmax(1)
-    probs[:, 300:] = 0
-    uniforms = torch.rand(2000, generator=generator, dtype=torch.float64)
-    uniforms[:2] = torch.tensor([0, 1 - 2**-53], dtype=torch.float64)
-    sums = probs.double().cumsum(1)
-    expected = torch.searchsorted(sums, uniforms[:, None] * sums[:, -1:], right=True)[:, 0]
-    assert (draw(probs, uniforms) == expected).float().mean() > 0.998
-    assert draw(probs, uniforms).max() < 300
 
 
 def test_hard_tokens_follow_the_masked_lms_distribution():

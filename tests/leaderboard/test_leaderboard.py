@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import os
-import shutil
 
 import pytest
 
@@ -45,7 +43,8 @@ def test_csv_starts_no_formula(table):
 def test_markdown_and_latex_keep_names_as_text(table):
     markdown, latex = leaderboard.to_markdown(table), leaderboard.to_latex(table)
     assert (
-        r"| 1 | =1+1 \<script\>document.title='owned'\</script\> \| \\input{x} \& 5%\_ | 80.0 | 40.0 | pwws (1) |"
+        r"| 1 | =1+1 \<script\>document.title='owned'\</script\> \| \\input{x} \& 5%\_ | 80.0 | 40.0 |"
+        r" 30.9–49.8 | +30.0, p \< 0.001 | pwws (1) |"
         in markdown
     )
     assert r"\textbar{} \textbackslash{}input\{x\} \& 5\%\_ & 80.0" in latex
@@ -58,38 +57,3 @@ def test_markdown_and_latex_keep_names_as_text(table):
 @pytest.mark.parametrize("render", leaderboard.RENDERERS.values())
 def test_an_empty_table_renders(render):
     assert render(frame([])).endswith(("\n", "</html>"))
-
-
-@pytest.fixture
-def browser():
-    driver, binary = shutil.which("chromedriver"), shutil.which("chromium") or shutil.which("google-chrome")
-    if not (driver and binary):
-        pytest.skip("needs Chromium and chromedriver")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    for flag in (
-        "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync".split()
-    ):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
-
-
-def test_the_page_sorts_switches_metric_and_runs_no_users_script(table, browser, tmp_path):
-    (tmp_path / "index.html").write_text(leaderboard.to_html(table), encoding="utf-8")
-    browser.get((tmp_path / "index.html").as_uri())
-
-    def column(selector):
-        return [element.text for element in browser.find_elements("css selector", f"tbody {selector}")]
-
-    assert browser.title == "Parrybench leaderboard"
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
-    assert column("th") == [HOSTILE, "none", "crashed"]
-    browser.find_element("xpath", "//button[text()='CA']").click()
-    assert column("th") == ["none", HOSTILE, "crashed"]
-    browser.find_element("css selector", "input[value=qc]").click()
-    assert column("td.attack span:not([hidden])") == ["100.0", "150.0", "failed"]

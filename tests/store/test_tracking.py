@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 import bench
@@ -59,3 +62,38 @@ def test_any_name_becomes_a_valid_key(name):
     from mlflow.utils.validation import _validate_metric_name
 
     assert _validate_metric_name(_key(name)) is None
+
+
+def test_it_catches_up_after_a_lock_a_move_a_deletion_and_a_thousand_runs(run_toy, tmp_path):
+    import mlflow
+
+    out, moved = tmp_path / "runs", tmp_path / "moved"
+    run_toy(defenses="noisy")
+    assert bench.sync(out) == 2
+    run_toy(defenses="noisy", attacks=["transfer:sources=swap-1", "pwws:eot=2"])
+    with closing(sqlite3.connect(out / "mlflow.db")) as store:
+        store.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(InputError, match="locked"):
+            bench.sync(out)
+
+    out.rename(moved)
+    assert bench.sync(moved) == 3
+    client = mlflow.MlflowClient(tracking_uri(Results(moved)))
+    runs = client.search_runs(["1"], "tags.`parry.kind` = 'cell'")
+    assert not any("unaudited" in run.data.tags["parry.flags"] for run in runs)
+    assert all({"latency_ms_128", "passes_per_query", "paa_low"} <= run.data.metrics.keys() for run in runs)
+    assert (len(client.load_table("1", "examples.json")), out.exists()) == (3 * 21, False)
+
+    # Newer runs come first, which pushes the folder's own to the second page.
+    with closing(sqlite3.connect(moved / "mlflow.db")) as store, store:
+        for number in range(1000):
+            store.execute(
+                "INSERT INTO runs (run_uuid, name, experiment_id, status, start_time, lifecycle_stage, artifact_uri, "
+                "user_id) VALUES (?, 'x', 1, 'FINISHED', 9e12, 'active', '', '')",
+                [f"{number:032}"],
+            )
+            store.execute("INSERT INTO tags VALUES ('parry.folder', ?, ?)", [Results(moved).id, f"{number:032}"])
+    assert bench.sync(moved) == 0
+
+    (moved / "mlflow.db").unlink()
+    assert bench.sync(moved) == 4

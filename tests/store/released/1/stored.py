@@ -1,0 +1,17 @@
+"""The plug-in behind this folder. Its bytes are part of the stored keys, so it must not be edited."""
+
+import bench
+
+
+@bench.register("four-texts")
+class FourTexts(bench.DataSet):
+    def load(self, seed):
+        texts = ["a dull story", "a lovely story", "dull and slow", "lovely music"]
+        examples = [bench.Example(number, text, number % 2) for number, text in enumerate(texts)]
+        return bench.Splits(["bad", "good"], examples, examples, examples)
+
+
+@bench.register("one-word")
+class OneWord(bench.Victim):
+    def predict(self, texts):
+        return bench.Prediction([[0.2, 0.8] if "lovely" in text else [0.7, 0.3] for text in texts])
