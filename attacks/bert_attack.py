@@ -78,7 +78,7 @@ def spaced_words(text: Text) -> list[Word]:
 class BertAttack(bench.Attack):
     """Replace important words with a masked language model's predictions (Li et al., 2020)."""
 
-    level = "word"
+    edit_level = "word"
 
     class Options(WordOptions):
         model: str = bench.BERT_BASE

@@ -24,7 +24,7 @@ class Move(NamedTuple):
 class Pwws(bench.Attack):
     """Swap in WordNet synonyms, ordered by word saliency times effect (Ren et al., 2019)."""
 
-    level = "word"
+    edit_level = "word"
     Options = WordOptions
     options: WordOptions
 

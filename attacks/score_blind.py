@@ -19,7 +19,7 @@ _AT_ONCE = 10
 class Transfer(bench.Attack):
     """Replay the texts that fooled the undefended victim."""
 
-    probe = "transfer"
+    audit_role = "transfer"
 
     class Options(bench.Attack.Options):
         sources: str = "pwws+textfooler"
@@ -29,11 +29,11 @@ class Transfer(bench.Attack):
 
     options: Options
 
-    def sources(self) -> Sequence[str]:
+    def source_attacks(self) -> Sequence[str]:
         return re.split(r"(?<!\+)\+(?=[^\d+])", self.options.sources)
 
     def expected_queries(self, words: float) -> float:
-        return len(self.sources())
+        return len(self.source_attacks())
 
     def fixed_candidate(self, target: Target) -> str | None:
         return next((record.adversarial for record in target.transferred if record.adversarial is not None), None)
@@ -50,7 +50,7 @@ class Transfer(bench.Attack):
 class Resubmit(bench.Attack):
     """Send the clean text again and again. It is the control: whatever it wins is luck."""
 
-    probe, searches = "resubmit", False
+    audit_role, expects_candidates = "resubmit", False
 
     class Options(bench.Attack.Options):
         tries: int = Field(default=100, ge=1)
@@ -69,7 +69,7 @@ class Resubmit(bench.Attack):
 class HardLabel(bench.Attack):
     """Seeing labels alone, swap in random synonyms until the label changes, then undo what is not needed."""
 
-    level, probe = "word", "hard-label"
+    edit_level, audit_role = "word", "hard-label"
 
     class Options(bench.Attack.Options):
         tries: int = Field(default=100, ge=1)

@@ -35,7 +35,7 @@ def window(index: int, length: int, wraps: bool = False) -> slice:
 class TextFooler(bench.Attack):
     """Replace important words with synonyms that keep meaning and part of speech (Jin et al., 2020)."""
 
-    level = "word"
+    edit_level = "word"
 
     class Options(WordOptions):
         synonyms: Literal["wordnet", "counter-fitted"] = "wordnet"

@@ -32,7 +32,7 @@ def _letters(word: Word) -> list[str]:
 class TypoAttack(bench.Attack):
     """Misspell up to `words` words. At random a word gets every operation in turn; in the worst case any one."""
 
-    level: Literal["word", "character"] = "character"
+    edit_level: Literal["word", "character"] = "character"
     operations: ClassVar[Sequence[str]]
     words: ClassVar[int]
 
@@ -104,7 +104,7 @@ class DropAttack(TypoAttack):
     options: Options
 
     def check(self) -> None:
-        self.level = self.options.unit
+        self.edit_level = self.options.unit
 
     def eligible(self, text: Text) -> list[Word]:
         return letter_runs(text, shortest=1) if self.options.unit == "word" else super().eligible(text)

@@ -25,7 +25,7 @@ class Target:
     seed: int
     #: Whether the defense may answer the same text differently.
     randomized: bool = False
-    #: What became of this example under each of the attack's `sources`.
+    #: What became of this example under each of the attack's `source_attacks`.
     transferred: Sequence[ExampleRecord] = ()
 
 
@@ -92,11 +92,11 @@ class Attack(Method):
     concurrency: ClassVar[int] = 256
 
     #: What it edits. Worst cases are also shown for each level.
-    level: Literal["word", "character"] | None = None
+    edit_level: Literal["word", "character"] | None = None
     #: Set by attacks that use no scores, which the audit holds against those that do.
-    probe: ClassVar[str | None] = None
+    audit_role: ClassVar[str | None] = None
     #: False for a control, which is not expected to find any edit.
-    searches: ClassVar[bool] = True
+    expects_candidates: ClassVar[bool] = True
 
     class Options(BaseOptions):
         max_queries: int | None = Field(default=None, ge=1)
@@ -126,9 +126,9 @@ class Attack(Method):
 
     def reads_scores(self) -> bool:
         """Whether misleading probabilities could mislead it."""
-        return self.probe is None
+        return self.audit_role is None
 
-    def sources(self) -> Sequence[str]:
+    def source_attacks(self) -> Sequence[str]:
         """Attacks to run against the undefended victim first. Their records arrive in `Target.transferred`."""
         return ()
 

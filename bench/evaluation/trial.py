@@ -67,7 +67,7 @@ class Trial:
         if self._attack.options.calibrate:
             self._asker.calibrate(screening)
         sources = (source.had_candidates or source.outcome == "skipped" for source in self._transferred)
-        self.record.had_candidates = not self._attack.searches or any(sources)
+        self.record.had_candidates = not self._attack.expects_candidates or any(sources)
         with closing(self._attack.search(target)) as search:
             answer = None
             while True:

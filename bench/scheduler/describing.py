@@ -12,9 +12,9 @@ from bench.scheduler.jobs import Layer, StageJob
 
 def describe_attack(cell: StoredCell, attack: Attack, sources: Sequence[Attack]) -> None:
     """Enter what the audit needs in order to hold this attack against the others."""
-    levels = {method.level for method in sources or [attack]}
+    levels = {method.edit_level for method in sources or [attack]}
     cell.level = levels.pop() if len(levels) == 1 else None
-    cell.probe, cell.reads_scores = attack.probe, attack.reads_scores()
+    cell.probe, cell.reads_scores = attack.audit_role, attack.reads_scores()
     cell.derived_from = [source.label for source in sources]
     if cell.reads_scores and (attack.options.eot > 1 or attack.options.calibrate):
         cell.probe = "eot" if attack.options.eot > 1 else "calibrated"

@@ -85,9 +85,9 @@ class Planner:
     def _source_jobs(self, spec: CellSpec, data: Data, attack: Attack) -> list[AttackJob]:
         """The attacks on the undefended victim that `attack` replays. They are the jobs of the baseline's own cells."""
         jobs = []
-        for source in map(parse_spec, attack.sources()):
+        for source in map(parse_spec, attack.source_attacks()):
             method = self._make(Attack, source, attack.setting)
-            if problem := method.inapplicable() or ("it has sources of its own" if method.sources() else None):
+            if problem := method.inapplicable() or ("it has sources of its own" if method.source_attacks() else None):
                 raise InputError(f"{attack.name} cannot start from {source}: {problem}. Name another source.")
             baseline = self._make(Defense, Spec(BASELINE), attack.setting)
             own = replace(spec, defense=(Spec(BASELINE),), attack=source)

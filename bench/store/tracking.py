@@ -158,6 +158,9 @@ def _short(values: Mapping[str, str]) -> dict[str, str]:
 
 def _follow_move(results: Results, old: str, new: str) -> None:
     """MLflow stores its artifacts' absolute addresses, and has no call that changes them."""
+    from mlflow.tracking._tracking_service import utils
+
+    getattr(utils, "_artifact_repos_cache", {}).clear()
     with closing(sqlite3.connect(results.path / "mlflow.db")) as store, store:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             store.execute(

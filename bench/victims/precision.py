@@ -8,7 +8,7 @@ def computing_in(precision: str, device_type: str) -> AbstractContextManager[Any
     """A span in which matrix products use `precision`. Weights stay 32-bit, and bf16 needs no loss scaling."""
     import torch
 
-    return nullcontext() if precision == "fp32" else torch.autocast(device_type, torch.bfloat16)
+    return torch.autocast(device_type, torch.bfloat16) if precision == "bf16" else nullcontext()
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -79,7 +79,7 @@ def test_transfer_replays_the_baselines_own_job(run_toy, tmp_path):
 
 
 def test_sources_are_split_between_attacks_and_checked_when_planning(run_toy):
-    assert make(bench.Attack, "transfer:sources=a:x=1e+3+b+c").sources() == ["a:x=1e+3", "b", "c"]
+    assert make(bench.Attack, "transfer:sources=a:x=1e+3+b+c").source_attacks() == ["a:x=1e+3", "b", "c"]
     for sources, message in (("pwsw", "Did you mean 'pwws'"), ("transfer", "sources of its own")):
         with pytest.raises(InputError, match=message):
             run_toy(attacks=f"transfer:sources={sources}")

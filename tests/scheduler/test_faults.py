@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,10 @@ def records(out):
 def start(toy_data, out, lists, *more):
     flags = [part for key, name in lists.items() for part in (f"--{key[:-1]}", name)]
     command = ["run", toy_data.parent / "toy.yaml", *flags, "--plugin", FRAGILE, "--out", out, "--device", "cpu", *more]
-    return subprocess.Popen([Path(sys.executable).with_name("parry"), *command], stderr=subprocess.PIPE, text=True)
+    # A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    program = Path(sys.executable).with_name("parry")
+    return subprocess.Popen([program, *command], stderr=subprocess.PIPE, text=True, preexec_fn=heed)
 
 
 @pytest.mark.parametrize("during", HELD)

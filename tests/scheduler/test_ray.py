@@ -65,63 +65,66 @@ def test_ray_local_starts_a_cluster_and_leaves_no_process(run_toy):
     wait_for(lambda: not any("raylet" in p.name() for p in psutil.Process().children(True) if not has_ended(p)))
 
 
-class TestTwoNodes:
-    @pytest.fixture(scope="class")
-    def cluster(self, tmp_path_factory):
-        ray = pytest.importorskip("ray")
-        from ray.cluster_utils import Cluster
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    ray = pytest.importorskip("ray")
+    from ray.cluster_utils import Cluster
 
-        folder = tmp_path_factory.mktemp("hold")
-        with pytest.MonkeyPatch.context() as patch, on_loopback():
-            patch.setenv("HOLD", str(folder / "hold"))
-            sizes = {"num_cpus": 1, "num_gpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
-            checks = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
-            cluster = Cluster()
-            cluster.nodes = [cluster.add_node(**sizes, _system_config=checks)]
-            cluster.nodes.append(cluster.add_node(**sizes))
-            cluster.folder = folder
-            yield cluster
-            ray.shutdown()
-            cluster.shutdown()
+    folder = tmp_path_factory.mktemp("hold")
+    with pytest.MonkeyPatch.context() as patch, on_loopback():
+        patch.setenv("HOLD", str(folder / "hold"))
+        sizes = {"num_cpus": 1, "num_gpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
+        checks = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+        cluster = Cluster()
+        cluster.nodes = [cluster.add_node(**sizes, _system_config=checks)]
+        cluster.nodes.append(cluster.add_node(**sizes))
+        cluster.folder = folder
+        yield cluster
+        ray.shutdown()
+        cluster.shutdown()
 
-    def test_each_worker_is_placed_on_its_own_gpu(self, cluster):
-        with connected(cluster.address, "cuda", None) as found:
-            surveys = found.reserve([])
-            assert {seat.node for seat in found.seats} == {each.node_id for each in cluster.nodes}
-            assert [survey["gpus"] for survey in surveys] == ["0", "0"]
-            wait_for(lambda: "GPU" not in found._ray.available_resources())
 
-    def test_too_many_workers_are_refused_when_planning(self, cluster, run_toy):
-        with pytest.raises(InputError, match="has 2 CPUs"):
-            run_toy(ray=cluster.address, workers=3, dry_run=True)
+def test_each_worker_is_placed_on_its_own_gpu(cluster):
+    with connected(cluster.address, "cuda", None) as found:
+        surveys = found.reserve([])
+        assert {seat.node for seat in found.seats} == {each.node_id for each in cluster.nodes}
+        assert [survey["gpus"] for survey in surveys] == ["0", "0"]
+        wait_for(lambda: "GPU" not in found._ray.available_resources())
 
-    def test_a_folder_that_the_nodes_do_not_see_is_refused(self, cluster, run_toy, tmp_path, monkeypatch):
-        reserve = cluster_module.Cluster.reserve
 
-        def unshared(self, paths):
-            Path(paths[0]).unlink()
-            return reserve(self, paths)
+def test_too_many_workers_are_refused_when_planning(cluster, run_toy):
+    with pytest.raises(InputError, match="has 2 CPUs"):
+        run_toy(ray=cluster.address, workers=3, dry_run=True)
 
-        monkeypatch.setattr(cluster_module.Cluster, "reserve", unshared)
-        with pytest.raises(InputError, match=r"does not share .*runs\. Keep --out"):
-            run_toy(ray=cluster.address, workers=2)
-        assert Results(tmp_path / "runs").cells() == []
 
-    def test_a_node_dies_and_the_records_equal_a_local_runs(self, cluster, run_toy, tmp_path):
-        plugin = shutil.copy(FRAGILE, tmp_path / "shipped.py")
-        plugin.write_text(plugin.read_text().replace("held-walk", "ray-walk").replace("held-training", "ray-training"))
-        matrix = {"defenses": ["none", "noisy:scale=0.1"], "attacks": ["ray-walk", "swap-2"], "plugins": plugin}
-        run_toy(**matrix, out=tmp_path / "local")
-        (cluster.folder / "hold").touch()
-        with ThreadPoolExecutor() as threads:
-            running = threads.submit(run_toy, **matrix, ray=cluster.address, workers=2)
-            try:
-                wait_for(lambda: running.done() or len(list(cluster.folder.glob("held-*"))) == 2)
-                workers = [psutil.Process(int(mark.name[5:])) for mark in cluster.folder.glob("held-*")]
-                cluster.remove_node(cluster.nodes[1], allow_graceful=False)
-                wait_for(lambda: any(map(has_ended, workers)))
-            finally:
-                (cluster.folder / "hold").unlink()
-            assert set(running.result().status) == {"done"}
-        assert list(bench.examples(tmp_path / "runs")) == list(bench.examples(tmp_path / "local"))
-        wait_for(lambda: all(map(has_ended, workers)))
+def test_a_folder_that_the_nodes_do_not_see_is_refused(cluster, run_toy, tmp_path, monkeypatch):
+    reserve = cluster_module.Cluster.reserve
+
+    def unshared(self, paths):
+        Path(paths[0]).unlink()
+        return reserve(self, paths)
+
+    monkeypatch.setattr(cluster_module.Cluster, "reserve", unshared)
+    with pytest.raises(InputError, match=r"does not share .*runs\. Keep --out"):
+        run_toy(ray=cluster.address, workers=2)
+    assert Results(tmp_path / "runs").cells() == []
+
+
+def test_a_node_dies_and_the_records_equal_a_local_runs(cluster, run_toy, tmp_path):
+    plugin = shutil.copy(FRAGILE, tmp_path / "shipped.py")
+    plugin.write_text(plugin.read_text().replace("held-walk", "ray-walk").replace("held-training", "ray-training"))
+    matrix = {"defenses": ["none", "noisy:scale=0.1"], "attacks": ["ray-walk", "swap-2"], "plugins": plugin}
+    run_toy(**matrix, out=tmp_path / "local")
+    (cluster.folder / "hold").touch()
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(run_toy, **matrix, ray=cluster.address, workers=2)
+        try:
+            wait_for(lambda: running.done() or len(list(cluster.folder.glob("held-*"))) == 2)
+            workers = [psutil.Process(int(mark.name[5:])) for mark in cluster.folder.glob("held-*")]
+            cluster.remove_node(cluster.nodes[1], allow_graceful=False)
+            wait_for(lambda: any(map(has_ended, workers)))
+        finally:
+            (cluster.folder / "hold").unlink()
+        assert set(running.result().status) == {"done"}
+    assert list(bench.examples(tmp_path / "runs")) == list(bench.examples(tmp_path / "local"))
+    wait_for(lambda: all(map(has_ended, workers)))
