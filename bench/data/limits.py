@@ -9,7 +9,7 @@ from bench.core.errors import InputError
 MAX_TEXT, MAX_BYTES, MAX_ROWS = 1_000_000, 2 << 30, 20_000_000
 #: Past `_SMALL` bytes, a file may unpack to this many times its size. Real text reaches about ten.
 _MAX_RATIO, _SMALL = 100, 256 << 20
-_BLOCK = 1 << 22
+_AT_ONCE, _BLOCK = 64 << 20, 4 << 20
 
 
 def check_size(path: Path, unpacked: int) -> None:
@@ -26,6 +26,8 @@ def read_bytes(path: Path) -> bytes:
         if path.suffix.lower() != ".gz":
             return path.read_bytes()
         with gzip.open(path) as file:
+            if len(start := file.read(_AT_ONCE)) < _AT_ONCE:
+                return start
             while file.read(_BLOCK):
                 check_size(path, file.tell())
             size = file.tell()

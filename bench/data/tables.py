@@ -208,10 +208,12 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 
 
 def _objects(values: Iterable[tuple[str, Any]], columns: Columns) -> Iterator[tuple[str, Any, Any]]:
+    keys: list[str] = []
     for place, value in values:
         if not isinstance(value, dict):
             raise InputError(f'{place}: expected an object such as {{"text": "...", "label": 0}}.')
-        keys = list(value)
-        text_at, label_at = columns.require(keys, place)
-        columns = Columns(keys[text_at], keys[label_at])
+        if not keys or keys != list(value):
+            keys = list(value)
+            text_at, label_at = columns.require(keys, place)
+            columns = Columns(keys[text_at], keys[label_at])
         yield place, value[keys[text_at]], value[keys[label_at]]

@@ -2,12 +2,15 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.scheduler.jobs import Job
 
 MOST_CPU_WORKERS = 4
+_DRIVER_FILES = ("nvidia*", "nvgpu*", "nvhost*", "kfd", "dxg")
 # Sustained rates and fixed costs. They are only meant to tell minutes from hours.
 _FLOPS_PER_THREAD, _FLOPS_PER_GPU = 4e10, 1e13
 _SECONDS_PER_QUERY, _SECONDS_PER_JOB = 4e-5, 2
@@ -52,7 +55,9 @@ def choose_hardware(device: str, workers: int | None) -> Hardware:
 
 
 def _gpus(device: str) -> list[str]:
-    if device == "cpu":
+    # Importing torch takes seconds, and Linux shows a GPU's driver as a device file.
+    driverless = sys.platform == "linux" and not any(any(Path("/dev").glob(name)) for name in _DRIVER_FILES)
+    if device == "cpu" or (device == "auto" and driverless and "torch" not in sys.modules):
         return []
     import torch
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Scorer = Callable[[Sequence[Row]], "Tensor"]
-_REMEMBERED_TOKENS = 2_000_000
+_REMEMBERED_TOKENS, _NARROW_TOKENS = 2_000_000, 8192
 
 
 class NeuralVictim(Victim):
@@ -84,7 +84,8 @@ class NeuralVictim(Victim):
             network.eval()
         try:
             with torch.no_grad(), computing_in(getattr(self.options, "precision", "fp32"), network.device.type):
-                order = [[new[index] for index in indices] for indices in length_batches(new, network.device.type)]
+                batches = length_batches(new, network.device.type, self._batch_tokens())
+                order = [[new[index] for index in indices] for indices in batches]
                 # Nothing is read back until the last batch is queued, so a GPU works while the next is made ready.
                 scored = [self._scored(batch) for batch in order]
             if scored:
@@ -93,6 +94,11 @@ class NeuralVictim(Victim):
             if training:
                 network.train()
         return np.array([known[row] for row in rows], dtype=np.float32).reshape(len(rows), len(self.setting.classes))
+
+    def _batch_tokens(self) -> int | None:
+        """On a CPU, a narrow model's activations stay in cache for more tokens."""
+        narrow = self.network.device.type == "cpu" and self.network.embedding.embedding_dim <= 128
+        return _NARROW_TOKENS if narrow else None
 
     def _scored(self, rows: Sequence[Row]) -> Tensor:
         import torch

@@ -110,7 +110,7 @@ def test_openattack(case, timed):
     pytest.importorskip("OpenAttack")
     name, work, folder, warm_up, examples = case
     library, plain = prepared_openattack(work.device), Wrapper(folder, device=work.device)
-    answers = {"get_prob": plain, "get_pred": lambda _, texts: plain(texts).argmax(axis=1)}
+    answers = {"get_prob": lambda _, texts: plain(texts), "get_pred": lambda _, texts: plain(texts).argmax(axis=1)}
     victim, attackers = type("Model", (library.Classifier,), answers)(), library.attackers
     if work.attack == "bert-attack":
         attacker = attackers.BERTAttacker(mlm_path=str(bench.HubModel(bench.BERT_BASE).folder()), device=work.device)

@@ -9,7 +9,9 @@ from tests.plain import Wrapper
 
 if __name__ == "__main__":
     library, plain = _textattack(), Wrapper(sys.argv[1], device=sys.argv[2])
-    wrapper = type("Model", (library.models.wrappers.ModelWrapper,), {"model": plain.model, "__call__": plain})()
+    wrapper = type(
+        "Model", (library.models.wrappers.ModelWrapper,), {"model": plain.model, "__call__": staticmethod(plain)}
+    )()
     with mock.patch("nltk.download"):
         attack = library.attack_recipes.PWWSRen2019.build(wrapper)
     for line in sys.stdin:
