@@ -1,7 +1,7 @@
 """Which piece of work comes next."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
@@ -42,20 +42,20 @@ def _tasks(job: Job, hardware: Hardware) -> list[Task]:
 
 
 class Backlog:
-    """The work that has not started. What other jobs wait for goes first; then the longest."""
+    """The work that has not started. Training goes first, and within each kind the head of the longest chain."""
 
     def __init__(self, jobs: Sequence[Job], hardware: Hardware, results: Results, watcher: Watcher) -> None:
-        awaited = {need.key for job in jobs for need in job.needs}
-        ordered = sorted(jobs, key=lambda job: (not isinstance(job, StageJob), job.key not in awaited, -job.flops))
+        after: dict[Job, float] = defaultdict(float)
+        for job in reversed(jobs):
+            for need in job.needs:
+                after[need] = max(after[need], hardware.seconds(job) + after[job])
+        ordered = sorted(jobs, key=lambda job: (not isinstance(job, StageJob), -hardware.seconds(job) - after[job]))
         self._waiting = [task for job in ordered for task in _tasks(job, hardware)]
         self._shards_left = Counter(task.job for task in self._waiting if task.shard)
         self._unfinished = {job.key for job in jobs}
         self._shares: dict[Job, dict[Task, float]] = {}
         self._errors: dict[Job, str] = {}
         self._results, self._watcher = results, watcher
-
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
 
     def take(self) -> Task | None:
         task = next((t for t in self._waiting if all(n.key not in self._unfinished for n in t.job.needs)), None)

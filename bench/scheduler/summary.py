@@ -1,13 +1,23 @@
 """From finished jobs to a cell's numbers."""
 
+from functools import lru_cache
+from pathlib import Path
+
 from bench.core.record import ExampleRecord
 from bench.evaluation.audit import answer_flags
 from bench.evaluation.cell import StoredCell
 from bench.evaluation.clean import CleanRecord
-from bench.evaluation.metrics import attack_flags, attack_metrics, clean_metrics, detection_metrics, survivors
+from bench.evaluation.metrics import Metrics, attack_flags, attack_metrics, clean_metrics, detection_metrics, survivors
 from bench.scheduler.jobs import PlannedCell
 from bench.store.folder import Results
-from bench.store.job import JobResult
+from bench.store.job import JobFolder, JobResult
+
+
+@lru_cache(maxsize=256)
+def _clean_summary(folder: Path, ending: str) -> tuple[Metrics, list[str], set[int]]:
+    """Metrics, flags and the ids of errors. All of a defense's cells share them, for as long as `ending` holds."""
+    records = JobFolder(folder).records(CleanRecord)
+    return clean_metrics(records), answer_flags(records) if records else [], {r.id for r in records if r.error}
 
 
 def summarise(planned: PlannedCell, results: Results) -> StoredCell:
@@ -25,12 +35,12 @@ def summarise(planned: PlannedCell, results: Results) -> StoredCell:
     cell.train_seconds = sum(stage.seconds for stage in stages)
 
     clean, attack = ended[cell.clean_key], ended[cell.attack_key]
-    scored = results.job(cell.clean_key).records(CleanRecord)
+    scores, flags, broken = _clean_summary(results.job(cell.clean_key).path, clean.model_dump_json())
     attacked = results.job(cell.attack_key).records(ExampleRecord)
-    cell.errors = len({r.id for r in scored if r.error} | {r.id for r in attacked if r.error})
+    cell.errors = len(broken | {r.id for r in attacked if r.error})
     if clean.status == "done":
-        cell = cell.model_copy(update=clean_metrics(scored) | clean.costs | {"measures": clean.measures})
-        cell.randomized, cell.flags = clean.randomized, [*clean.flags, *answer_flags(scored)]
+        cell = cell.model_copy(update=scores | clean.costs | {"measures": clean.measures})
+        cell.randomized, cell.flags = clean.randomized, [*clean.flags, *flags]
     if attack.status == "done":
         cell = cell.model_copy(update=attack_metrics(attacked) | detection_metrics(attacked))
         cell.flags, cell.survivors = [*cell.flags, *attack_flags(attacked)], survivors(attacked)

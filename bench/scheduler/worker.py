@@ -1,9 +1,11 @@
 """A worker process. It is sent cells and job keys as lines of JSON, plans the cell again, and runs that job."""
 
+import ctypes
 import gc
 import json
 import os
 import queue
+import signal
 import sys
 import threading
 import time
@@ -21,9 +23,12 @@ from bench.store.folder import Results
 
 CELL_SPEC = TypeAdapter(CellSpec)
 _REPORT_SECONDS = 0.2
+_PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
+    if sys.platform == "linux":  # a worker that is stuck in native code would not notice its pipe closing
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # The two pipes move out of the way, so that a plug-in that prints or reads cannot disturb them.
     orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -51,6 +51,7 @@ class Tracker:
         self._client = mlflow.MlflowClient(tracking_uri(results))
         self.experiment = self._experiment()
         self.written = 0
+        self._tableless: dict[str, StoredCell] = {}
         self._deleted: set[str] = set()
 
     def _experiment(self) -> str:
@@ -99,6 +100,11 @@ class Tracker:
         for run in unclaimed.values():
             self._delete(run)
         self._results.save_links(links)
+        # Artifacts go last, so that a store that refuses them still gets every number.
+        for run_id, cell in self._tableless.items():
+            # Not `log_table`, which would append to what an interrupted sync had written.
+            self._client.log_text(run_id, json.dumps(examples_table(self._results, cell)), "examples.json")
+            self._client.set_tag(run_id, _TABLES, json.dumps([{"path": "examples.json", "type": "table"}]))
         if parents:
             self._attach(write_page(), parents[0], states)
 
@@ -125,12 +131,10 @@ class Tracker:
             tags = {"parry.folder": self._folder, "parry.id": run.identity} | _short(run.tags)
             found = self._client.create_run(self.experiment, tags=tags, run_name=run.name[:250])
         run_id = str(found.info.run_id)
+        if cell and _TABLES not in found.data.tags:
+            self._tableless[run_id] = cell
         if found.data.tags.get("parry.state") == state:
             return run_id
-        if cell and _TABLES not in found.data.tags:
-            # Not `log_table`, which would append to what an interrupted sync had written.
-            self._client.log_text(run_id, json.dumps(examples_table(self._results, cell)), "examples.json")
-            run.tags[_TABLES] = json.dumps([{"path": "examples.json", "type": "table"}])
         now = int(1000 * time.time())
         params = iter([Param(key, value) for key, value in _short(run.params).items()])
         while batch := list(islice(params, _BATCH)):

@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import bench
 from attacks.bridges.open_attack import prepared_openattack
 from bench.data import wordnet
 from bench.evaluation.engine import run_attack
 from bench.evaluation.pipeline import Pipeline
-from bench.victims import packed
 from tests.perf.conftest import SETTING
 from tests.plain import Wrapper
 from tests.support import ROOT, ToyContext, make
@@ -67,7 +65,9 @@ def ours(work, folder, stack, warm_up):
     stack.enter_context(defense.victim.frozen())
 
     def run(examples):
-        return sum(record.queries for record in run_attack(attack, Pipeline([defense]), examples, 0))
+        records = list(run_attack(attack, Pipeline([defense]), examples, 0))
+        assert [record.error for record in records if record.error] == []
+        return sum(record.queries for record in records)
 
     run(warm_up)
     wordnet._lemmas.cache_clear()
@@ -86,23 +86,19 @@ def test_parrybench(case, timed):
 
 @pytest.mark.parametrize("case", ["pwws-distilbert"], indirect=True)
 def test_arithmetic(case, timed, monkeypatch):
-    """Its rate is the GFLOP/s of the matrix products that the loop really does."""
+    """Its rate is the GFLOP/s of the linear layers that the loop really does."""
     _, work, folder, warm_up, examples = case
     with ExitStack() as stack:
-        run, counter = ours(work, folder, stack, warm_up), FlopCounterMode(display=False)
-        fused, apply = [], torch.ops.mkldnn._linear_pointwise
+        run, products = ours(work, folder, stack, warm_up), []
 
-        def counted(x, weight, *rest):
-            fused.append(2 * len(x) * weight.numel())
-            return apply(x, weight, *rest)
+        def counted(product):
+            return lambda x, weight, *rest: products.append(2 * len(x) * weight.numel()) or product(x, weight, *rest)
 
-        def attack(_):
-            with counter:
-                run(examples)
-            return (counter.get_total_flops() + sum(fused)) / 1e9
-
-        monkeypatch.setattr(packed.torch.ops.mkldnn, "_linear_pointwise", counted)
-        assert timed("GFLOP of pwws-distilbert", "parrybench", attack, rounds=1) > 0
+        for owner, name in ((torch.ops.mkldnn, "_linear_pointwise"), (torch.nn.functional, "linear")):
+            monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
+        assert timed(
+            "GFLOP of pwws-distilbert", "parrybench", lambda _: run(examples) and sum(products) / 1e9, rounds=1
+        )
 
 
 @pytest.mark.parametrize("case", WORK, indirect=True)
@@ -136,8 +132,11 @@ def test_textattack(case, timed):
     python = ROOT / ".venv-textattack" / "bin" / "python"
     if not python.exists():
         pytest.skip("needs TextAttack's environment, which `make perf` installs")
-    command = [python, "-m", "tests.perf.textattack_peer", folder, work.device]
-    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+    # From inside `tests`, because one of TextAttack's dependencies installs a package of that name.
+    command = [python, "-m", "perf.textattack_peer", folder, work.device]
+    with subprocess.Popen(
+        command, cwd=ROOT / "tests", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as peer:
 
         def run(chosen):
             print(json.dumps(chosen), file=peer.stdin, flush=True)

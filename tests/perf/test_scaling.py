@@ -1,6 +1,5 @@
 """Ten times the examples, each time in a new process, and the commands that should feel instant."""
 
-import os
 import subprocess
 import sys
 
@@ -14,15 +13,17 @@ from tests.support import parry
 def test_ten_times_the_examples(samples, tiny, tmp_path, timed, capsys):
     matrix = {"datasets": "sst2", "victims": f"pretrained:model={tiny}", "defenses": "none", "attacks": "pwws"}
     code = f"import bench; bench.run(**{matrix}, samples={samples}, out={str(tmp_path)!r}, workers=1, quiet=True)"
+    code += "; import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    peaks = []
 
     def run(_):
-        with subprocess.Popen([sys.executable, "-c", code]) as process:
-            return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        peaks.append(float(subprocess.check_output([sys.executable, "-c", code])))
+        return samples
 
-    peak = timed("megabytes at the peak, by examples", str(samples), run, rounds=1)
+    timed("a whole run, by examples", str(samples), run, rounds=1)
     (cell,) = bench.results(tmp_path).itertuples()
     with capsys.disabled():
-        print(f"\n{samples} examples: {cell.attack_seconds:.1f} s in the attack loop, {peak:.0f} MB at the peak")
+        print(f"\n{samples} examples: {cell.attack_seconds:.1f} s in the attack loop, {peaks[0]:.0f} MB in its worker")
     assert cell.n == samples
 
 

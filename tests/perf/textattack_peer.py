@@ -4,8 +4,9 @@ import json
 import sys
 from unittest import mock
 
+from plain import Wrapper
+
 from attacks.bridges.text_attack import _textattack
-from tests.plain import Wrapper
 
 if __name__ == "__main__":
     library, plain = _textattack(), Wrapper(sys.argv[1], device=sys.argv[2])

@@ -1,11 +1,16 @@
 import json
 import os
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 import bench
 from bench import InputError
+from bench.scheduler.backlog import Backlog
+from bench.scheduler.hardware import Hardware
+from bench.scheduler.matrix_file import make_matrix
+from bench.scheduler.run import plan_matrix
 from bench.store.folder import Results
 
 TIMINGS = ["attack_seconds", "train_seconds", "ms_per_query", "hardware"]
@@ -155,3 +160,16 @@ def test_filters_and_loading_find_cells_by_name(run_toy, tmp_path):
     assert classifier.classes == ["negative", "positive"]
     assert (classifier.predict(["good"]).probs != classifier.predict(["good"]).probs).all()
     assert (classifier.predict(["good"], [5]).probs == classifier.predict(["good"], [5]).probs).all()
+
+
+def test_the_longest_chain_of_training_starts_first(toy_data, tmp_path):
+    given = {
+        "datasets": toy_data,
+        "victims": "bert-tiny",
+        "defenses": ["flooding-x:level=0.3", "rmlm"],
+        "attacks": "swap-1",
+    }
+    jobs = list(plan_matrix(make_matrix(None, given)).jobs.values())
+    backlog = Backlog(jobs, Hardware(("cpu", "cpu"), 1), Results(tmp_path), Mock())
+    titles = [task.job.title.split(" (")[0] for task in iter(backlog.take, None)]
+    assert titles == ["build RMLM's lookup table of width 16", "train undefended victim", "train victim flooded at 0.3"]
