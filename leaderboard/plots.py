@@ -27,7 +27,9 @@ def board_plots(board: Board, outcomes: Outcomes) -> list[Plot]:
         *_scatter(rows, Plot("latency", "Robustness against latency"), "latency_ms_32", "ms for a batch of 32"),
         *_scatter(rows, Plot("training", "Robustness against training cost"), "train_seconds", "Seconds of training"),
     ]
-    recorded = [row for row in rows if all(cell_key(cell) in outcomes for cell in row.cells.values())]
+    # A transferred text's queries were spent on another victim, so it would seem to cost nothing.
+    own = [Row(r.defense, {name: c for name, c in r.cells.items() if not c.get("transferred")}) for r in rows]
+    recorded = [row for row in own if row.cells and all(cell_key(cell) in outcomes for cell in row.cells.values())]
     # More lines than colours could not be told apart.
     leading = [row for index, row in enumerate(recorded) if index < len(COLOURS) - 1 or row.defense == BASELINE]
     if leading:
@@ -71,7 +73,7 @@ def _curves(rows: Sequence[Row], outcomes: Outcomes) -> list[Plot]:
     least = [_least(row, outcomes) for row in rows]
     most = pd.concat(least).replace(np.inf, 0).max()
     budget, change = Plot("budget", "Accuracy against query budget"), Plot("change", "Successes by modification rate")
-    with drawing(budget, "Queries allowed to each attack", _WORST, key) as axes:
+    with drawing(budget, "Queries allowed to each direct attack", _WORST, key) as axes:
         steps = np.geomspace(1, 1.2 * max(10, most["queries"]), _STEPS)
         for (_, colour, _), costs in zip(key, least, strict=True):
             axes.plot(steps, [100 * (costs["queries"] > step).mean() for step in steps], color=colour)

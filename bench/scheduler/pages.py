@@ -75,6 +75,7 @@ class Collection:
     def site(self) -> dict[str, str]:
         table = frame(self.cells)
         table["mlflow_url"], table["classes"] = self._links, [cell.setting.get("classes") for cell in self.cells]
+        table["transferred"] = [cell.probe == "transfer" for cell in self.cells]
         return dict(own_package("leaderboard").to_site(table, self._examples()))
 
     def write_site(self, afresh: bool = False) -> Path:
