@@ -17,7 +17,7 @@ def serve(out: Path, port: int) -> None:
     """Sync, then become MLflow's server. With a remote tracking server, only print its address."""
     results = Results(out).require()
     sync(out)
-    uri, page = tracking_uri(results), f"{Tracker(results).page_of()}?workflowType=machine_learning"
+    uri, page = tracking_uri(results), Tracker(results).page_of()
     if uri.startswith(("http://", "https://")):
         print(f"Open {page}")
         return

@@ -18,7 +18,7 @@ _NAMING_METRICS = (
 _NUMBERS = [name for name, about in Cell.model_fields.items() if about.annotation in (float | None, int | None)]
 CELL_METRICS = list(dict.fromkeys([*_NAMING_METRICS, *_NUMBERS]))
 _COSTS = [name for name in _NUMBERS if name.startswith(("train_", "latency_", "passes_"))]
-_COLUMNS = "id label outcome verified text adversarial queries changed_words similarity".split()
+_COLUMNS = "text adversarial outcome verified id label queries changed_words similarity".split()
 _MOST_ROWS, _LONGEST_TEXT = 2000, 5000
 
 

@@ -82,7 +82,8 @@ class Tracker:
         """Where the UI shows a run, or the table of them all. A local store is served by `parry ui`."""
         uri = urlsplit(tracking_uri(self._results))
         server = f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}" if "http" in uri.scheme else LOCAL_UI
-        return f"{server.rstrip('/')}/#/experiments/{self.experiment}/runs" + f"/{run_id}" * bool(run_id)
+        page = f"experiments/{self.experiment}/runs/{run_id}".rstrip("/")
+        return f"{server.rstrip('/')}/#/{page}?workflowType=machine_learning"
 
     def sync(self, write_page: Callable[[], Path]) -> None:
         unclaimed = {run.data.tags.get("parry.id"): run for run in self._existing()}
