@@ -1,4 +1,4 @@
-"""Attacks that do not trust the defense's scores, after Athalye et al. (2018) and Tramèr et al. (2020)."""
+"""Attacks that do not trust the defense's scores."""
 
 import re
 from collections.abc import Generator, Sequence

@@ -135,7 +135,7 @@ class Attack(Method):
     def fixed_candidate(self, target: Target) -> Candidate | None:
         """An attack that is the same for every defense, if there is one.
 
-        The harness asks it once more, uncharged, and even where the clean text is misclassified. That gives paired
+        The harness asks it first, uncharged, and even where the clean text is misclassified. That gives paired
         accuracies and detection rates on one set of texts.
         """
         return None

@@ -36,12 +36,20 @@ class Asker:
         self._pipeline, self._stream = pipeline, stream
         self._draws = draws if pipeline.randomized else 1
         self._temperature = 1.0
+        self._previewed: tuple[Query, Prediction] | None = None
         self._answers: dict[bytes, list[float]] = {}
 
     def calibrate(self, clean: Prediction) -> None:
         """Soften all later scores by the temperature that the clean text's call for. No label changes."""
         second, first = np.sort(_logs(clean)[0])[-2:]
         self._temperature = max(1.0, (first - second) / _CALIBRATED_MARGIN)
+
+    def preview(self, text: str) -> Generator[Query, Any, Prediction]:
+        """One draw under the first query's seed. If that query is this text, it is not computed again."""
+        seeds = seed_series(self._stream, 0, 1).tolist()
+        answer = yield from self.once([text], seeds)
+        self._previewed = Query([text], seeds), answer
+        return answer
 
     def ask(self, texts: Sequence[str], position: int) -> Generator[Query, Any, Prediction]:
         """The answers as the attacker sees them. Of several draws it sees the mean, rejected if most are."""
@@ -57,6 +65,8 @@ class Asker:
 
     def once(self, texts: Sequence[str], seeds: Sequence[int]) -> Generator[Query, Any, Prediction]:
         """The defense's own answers. A deterministic one is asked for each text only once."""
+        if self._previewed and self._previewed[0] == (texts, seeds):
+            return self._previewed[1]
         if self._pipeline.randomized:
             drawn: Prediction = yield Query(texts, seeds)
             return drawn

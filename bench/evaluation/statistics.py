@@ -9,7 +9,7 @@ _Z, _RESAMPLES = 1.959964, 10_000
 
 
 def wilson(percent: float, count: int) -> tuple[float, float]:
-    """The 95% score interval of Wilson (1927) around a rate among `count`, in percent."""
+    """The 95% Wilson score interval around a rate among `count`, in percent."""
     share, spread = percent / 100, _Z**2 / count
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     low, high = (100 * (share + spread / 2 + side * half) / (1 + spread) for side in (-1, 1))

@@ -59,7 +59,7 @@ class Trial:
         seed = derive_seed("attack", self._seed, example.id)
         target = Target(self._text, example.label, seed, self._pipeline.randomized, self._transferred)
         if (fixed := self._attack.fixed_candidate(target)) is not None and not self._too_many_edits(fixed):
-            answered = yield from self._asker.once([self._spelled(fixed)], [derive_seed("fixed", self._stream)])
+            answered = yield from self._asker.preview(self._spelled(fixed))
             self.record.fixed_answer = int(answered.labels[0])
         if screening.labels[0] != example.label:
             self.record.outcome = "skipped"

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,8 @@ class Tracker:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         logging.getLogger("alembic").setLevel(logging.ERROR)
         self._results, self._folder = results, results.id
+        if not os.environ.get("MLFLOW_TRACKING_URI") and not (results.path / "mlflow.db").exists():
+            _forget(results)
         self._client = mlflow.MlflowClient(tracking_uri(results))
         self.experiment = self._experiment()
         self.written = 0
@@ -161,11 +163,20 @@ def _short(values: Mapping[str, str]) -> dict[str, str]:
     return {key: value[:_LONGEST_VALUE] for key, value in values.items()}
 
 
+def _forget(results: Results) -> None:
+    """Drop what MLflow remembers in this process of a local store that has since been deleted or moved."""
+    with suppress(ImportError, AttributeError, KeyError):  # none of this is public
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+        from mlflow.tracking._tracking_service import utils
+
+        utils._artifact_repos_cache.clear()
+        utils._tracking_store_registry._get_store_with_resolved_uri.cache_clear()
+        SqlAlchemyStore._engine_map.pop(tracking_uri(results)).dispose()
+
+
 def _follow_move(results: Results, old: str, new: str) -> None:
     """MLflow stores its artifacts' absolute addresses, and has no call that changes them."""
-    from mlflow.tracking._tracking_service import utils
-
-    getattr(utils, "_artifact_repos_cache", {}).clear()
+    _forget(results)
     with closing(sqlite3.connect(results.path / "mlflow.db")) as store, store:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             store.execute(

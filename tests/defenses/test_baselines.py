@@ -32,7 +32,7 @@ def bert():
 
 def gradients(objective):
     objective.module.zero_grad()
-    objective.backward(BATCH, rng(0))
+    objective.after_backward(objective.backward(BATCH, rng(0)))
     return torch.cat([p.grad.flatten() for p in objective.module.parameters() if p.grad is not None])
 
 

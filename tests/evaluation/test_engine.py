@@ -100,9 +100,11 @@ def test_luck_wins_the_papers_verdict_but_not_the_verified_one():
 
 @pytest.mark.parametrize(("wrong_redraws", "verified"), [(5, False), (6, True)])
 def test_most_of_eleven_redraws_confirm_a_hit(wrong_redraws, verified):
+    # The clean text, the hit, and redraws in an order that leaves the majority open until the last.
+    labels = iter([1, 0, *[0, 1] * 5, int(wrong_redraws < 6)])
+
     def answer(texts, seeds):
-        wrong = wrong_redraws if len(texts) == 11 else int(texts != [GOOD])
-        return Prediction([[1, 0]] * wrong + [[0, 1]] * (len(texts) - wrong))
+        return Prediction([[1 - label, label] for label in (next(labels) for _ in texts)])
 
     record = attack_one(asking(Proposal(FLIP)), GOOD, defense=Spy.of(answer, True))
     assert (record.outcome, record.verified, record.queries) == ("success", verified, 1)

@@ -62,7 +62,7 @@ BOMB = "seeds: &a [0,0,0,0,0,0,0,0,0,0]\n" + "".join(
         ("defenses: [[none]]", "Cannot read"),
         ("defenses: [none\nseeds: 1", "line 2"),
         ("defenses: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
-        ("defenses: none\nalso: [{samples: 3}]", "unknown key 'samples' under also"),
+        ("defenses: none\nalso: [{plugins: 3}]", "unknown key 'plugins' under also"),
         ("samples: 3", "names no defenses"),
         ("", "is not a matrix"),
         (BOMB, "expands to more than"),

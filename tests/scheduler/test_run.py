@@ -13,7 +13,13 @@ from bench.scheduler.matrix_file import make_matrix
 from bench.scheduler.run import plan_matrix
 from bench.store.folder import Results
 
-TIMINGS = ["attack_seconds", "train_seconds", "ms_per_query", "hardware"]
+TIMINGS = [
+    "attack_seconds",
+    "train_seconds",
+    "ms_per_query",
+    "hardware",
+    *(f"latency_ms_{size}" for size in (1, 8, 32, 128)),
+]
 
 
 def markers(out):
