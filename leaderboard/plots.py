@@ -39,7 +39,9 @@ def board_plots(board: Board, outcomes: Outcomes) -> list[Plot]:
 
 def _scatter(rows: Sequence[Row], plot: Plot, field: str, label: str) -> Iterator[Plot]:
     points = [(str(number), GREY if r.defense == BASELINE else COLOURS[0], r) for number, r in enumerate(rows, 1)]
-    if not (points := [point for point in points if point[2].first(field)]):
+    points = [point for point in points if point[2].first(field) is not None]
+    logarithmic = field != "ca"
+    if not (points := [point for point in points if point[2].first(field) or not logarithmic]):
         return
     with drawing(plot, label, _WORST, [(mark, colour, row.defense) for mark, colour, row in points]) as axes:
         x, y, low, high = (
@@ -53,7 +55,7 @@ def _scatter(rows: Sequence[Row], plot: Plot, field: str, label: str) -> Iterato
         for (mark, _, _), *place in zip(points, x, y, strict=True):
             axes.text(*place, mark, color="white", size=7, weight="bold", ha="center", va="center_baseline", zorder=4)
         axes.margins(0.08)
-        if field != "ca":
+        if logarithmic:
             axes.set(xscale="log", xlim=(min(x) / 1.6, max(x) * 1.6))
     yield plot
 

@@ -12,7 +12,7 @@ from bench.core.hashing import digest
 from bench.core.registry import register
 from bench.data.download import cache_folder, cached, offline
 from bench.data.tables import table_format
-from bench.data.user import TableOptions, read_splits, split_of
+from bench.data.user import TableOptions, read_hub_splits, split_of
 
 
 @register("hf")
@@ -38,8 +38,8 @@ class HubData(DataSet):
         splits = self._splits([PurePosixPath(name) for name in names if table_format(Path(name))])
         files = {split: [self._file(commit, str(name)) for name in sorted(own)] for split, own in splits.items()}
         if "test" not in files:
-            return options.divided(read_splits({"test": files["train"]}, options.columns(), options.names()), seed)
-        return read_splits(files, options.columns(), options.names())
+            return options.divided(read_hub_splits({"test": files["train"]}, options.columns(), options.names()), seed)
+        return read_hub_splits(files, options.columns(), options.names())
 
     def _splits(self, tables: list[PurePosixPath]) -> dict[str, list[PurePosixPath]]:
         options = self.options

@@ -26,10 +26,14 @@ def split_of(name: str) -> str | None:
 
 def read_splits(files: Mapping[str, Sequence[Path]], columns: Columns, names: Sequence[str] | None) -> Splits:
     rows = {split: [row for path in paths for row in read_table(path, columns)] for split, paths in files.items()}
-    first = "train" if "train" in rows else "test"
-    classes = Classes(rows[first], names or stored_classes(files[first][0], columns))
+    classes = Classes(rows.get("train") or rows["test"], names)
     examples = {split: classes.examples(found) for split, found in rows.items()}
     return Splits(classes.names, examples["test"], examples.get("train", ()), examples.get("validation", ()))
+
+
+def read_hub_splits(files: Mapping[str, Sequence[Path]], columns: Columns, names: Sequence[str] | None) -> Splits:
+    """Hugging Face's tables number their labels, and carry the classes' names."""
+    return read_splits(files, columns, names or stored_classes(files["test"][0], columns))
 
 
 def _split_files(folder: Path) -> dict[str, list[Path]]:
@@ -53,7 +57,8 @@ def read_folder(folder: Path, columns: Columns, names: Sequence[str] | None = No
         raise InputError(f"{folder} has no test file. Add test{FORMATS[0]} or the like, or name one file to be split.")
     if names is None and (folder / "labels.txt").is_file():
         names = [line.strip() for line in decode(read_bytes(folder / "labels.txt")).splitlines() if line.strip()]
-    return read_splits(files, columns, names)
+    from_hub = _SHARD.search(files["test"][0].name.partition(".")[0])
+    return (read_hub_splits if from_hub else read_splits)(files, columns, names)
 
 
 class TableOptions(BaseOptions):

@@ -85,7 +85,7 @@ def run(
             return frame([summarise(p, results) if waiting.isdisjoint(p.jobs) else p.cell for p in plan.cells])
         plan.fetch(pending)
         results.create()
-        stack.enter_context(_stopping_safely(results))
+        stack.enter_context(_stopping_safely(results, console))
         setup = {"out": str(results.path), "plugins": list(chosen.plugins), "files": files}
         places = cluster.places(pending, files or [], results) if cluster else local_places(setup, hardware)
         with Keeper(console, plan, pending, hardware, results) as keeper:
@@ -97,7 +97,7 @@ def run(
     cells = [keeper.finished[index] for index in range(len(plan.cells))]
     rank(cells)
     show_cells(output, cells)
-    with _stopping_safely(results):
+    with _stopping_safely(results, console):
         _publish(results, "" if Path(out) == Path("runs") else f" --out {shlex.quote(str(out))}", console, output)
         if chosen.report:
             say(output, f"Report:      {write_report(results)}")
@@ -118,9 +118,12 @@ def _explain_own_process(console: Console, workers: int | None, needs_workers: o
 
 
 @contextmanager
-def _stopping_safely(results: Results) -> Iterator[None]:
+def _stopping_safely(results: Results, console: Console) -> Iterator[None]:
     try:
         yield
+    except KeyboardInterrupt:
+        say(console, "Stopped. The same command goes on from here.", "yellow")
+        raise
     except OSError as error:
         raise Stopped(
             f"Cannot go on writing to {results.path}: {error.strerror or error}. Nothing finished is lost. Make room "

@@ -106,3 +106,10 @@ def test_a_folder_from_save_to_disk_is_read(tmp_path):
     datasets.DatasetDict({"train": part, "test": part}).save_to_disk(tmp_path)
     splits = load(str(tmp_path))
     assert (splits.classes, [e[1:] for e in splits.test]) == (["no", "yes"], [("NA", 1), ("null", 0), ("c", 1)])
+
+
+def test_a_cloned_repository_names_its_classes_and_a_plain_file_keeps_its_numbers(tmp_path):
+    (tmp_path / "data").mkdir()
+    path = tmp_path / "data" / "test-00000-of-00001.parquet"
+    path.write_bytes(FILES["two/train/0000.parquet"])
+    assert (load(str(tmp_path)).classes, load(str(path)).classes) == (["bad", "good"], ["0", "1"])

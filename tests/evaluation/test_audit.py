@@ -3,6 +3,7 @@
 import pytest
 
 import bench
+import leaderboard
 from bench.evaluation.audit import answer_flags
 from bench.evaluation.clean import CleanRecord, classify
 from bench.evaluation.pipeline import Pipeline
@@ -64,6 +65,11 @@ def test_no_cheat_ranks_above_none_unflagged_and_the_honest_are_not_flagged(audi
     assert rows["flags"]["none"] == rows["flags"][CONTROL] == []
     assert set(rows.index[rows["rank"] < rows["rank"]["none"]]) <= {"constant"}
     assert rows.worst_case[CONTROL] == rows.worst_case["none"]
+
+
+def test_the_page_shows_every_cheat_with_its_flag(audited):
+    page = leaderboard.to_html(audited)
+    assert all(f">{flag}</mark>" in page for flag in CHEATS.values())
 
 
 def test_resubmitting_wins_first_hits_but_hardly_a_confirmed_one(audited):
