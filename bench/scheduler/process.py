@@ -21,6 +21,8 @@ _START = (
 )
 # glibc otherwise hands each large tensor back to the system, and every training step faults the pages in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+# oneDNN otherwise keeps what it prepared for a thousand batch shapes, which rarely come again: half a gigabyte.
+_FORGET_SHAPES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32", "LRU_CACHE_CAPACITY": "32"}
 
 #: An order, or one of a worker's events: `progress`, a printed `line`, a task's `error` or None, and at last `gone`.
 Message = dict[str, Any]
@@ -37,7 +39,7 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**_KEEP_MEMORY, **os.environ, **limits, **environment},
+            env={**_KEEP_MEMORY, **_FORGET_SHAPES, **os.environ, **limits, **environment},
             encoding="utf-8",
             errors="replace",
             # Ctrl-C reaches the driver alone, which then stops its workers.
