@@ -16,6 +16,7 @@ from bench.scheduler.jobs import Job, Plan
 from bench.scheduler.summary import summarise
 from bench.scheduler.views import sync
 from bench.store.folder import Results
+from bench.store.tracking import is_current
 
 _SYNC_SECONDS = 300
 
@@ -23,7 +24,8 @@ _SYNC_SECONDS = 300
 def try_sync(results: Results) -> str | None:
     """Update MLflow, and say what went wrong if that fails. It is only a copy, so a run does not fail with it."""
     try:
-        sync(results.path)
+        if not is_current(results):
+            sync(results.path)
     except InputError as error:
         return str(error)
     return None

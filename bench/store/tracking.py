@@ -7,11 +7,13 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from bench.core.files import write_text
 from bench.core.hashing import digest, file_digest
 from bench.evaluation.cell import BASELINE, StoredCell
 from bench.evaluation.ranking import grouped
@@ -20,6 +22,7 @@ from bench.store.runs import CELL_METRICS, Run, cell_run, defense_run, examples_
 
 EXPERIMENT = "parrybench"
 LOCAL_UI, _TABLES = "http://127.0.0.1:5000", "mlflow.loggedArtifacts"
+_STAMP = ".mlflow-state"
 _BATCH, _LONGEST_VALUE = 100, 5000
 
 
@@ -189,6 +192,27 @@ def _follow_move(results: Results, old: str, new: str) -> None:
 def sync(results: Results, write_page: Callable[[], Path]) -> Tracker:
     """Write what MLflow lacks, and then the page, which links to the runs. Only one process at a time does so."""
     with results.lock("mlflow"):
+        cells = _cells_state(results)
         tracker = Tracker(results)
         tracker.sync(write_page)
+        write_text(results.path / _STAMP, _local_state(results, cells))
     return tracker
+
+
+def _cells_state(results: Results) -> list[str]:
+    return sorted(map(file_digest, results.path.glob("cells/*.json")))
+
+
+def _local_state(results: Results, cells: list[str]) -> str:
+    """A name for the folder's cells together with its own MLflow store. Empty if there is none, or another is used."""
+    store = results.path / "mlflow.db"
+    if os.environ.get("MLFLOW_TRACKING_URI") or not store.exists():
+        return ""
+    return digest([version("parrybench"), str(store), store.stat().st_mtime_ns, store.stat().st_size, cells])
+
+
+def is_current(results: Results) -> bool:
+    """Whether nothing has changed on either side since the last sync. Asking MLflow itself takes seconds."""
+    with suppress(OSError):
+        return (results.path / _STAMP).read_text() == _local_state(results, _cells_state(results)) != ""
+    return False

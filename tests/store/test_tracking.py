@@ -7,7 +7,7 @@ import bench
 from bench import InputError
 from bench.store.folder import Results
 from bench.store.runs import _key
-from bench.store.tracking import tracking_uri
+from bench.store.tracking import is_current, tracking_uri
 
 
 def test_mlflow_mirrors_the_records_and_syncing_twice_adds_nothing(run_toy, tmp_path, monkeypatch):
@@ -70,7 +70,10 @@ def test_it_catches_up_after_a_lock_a_move_a_deletion_and_a_thousand_runs(run_to
     out, moved = tmp_path / "runs", tmp_path / "moved"
     run_toy(defenses="noisy")
     assert bench.sync(out) == 2
+    run_toy(defenses="noisy")
+    assert is_current(Results(out))
     run_toy(defenses="noisy", attacks=["transfer:sources=swap-1", "pwws:eot=2"])
+    assert not is_current(Results(out))
     with closing(sqlite3.connect(out / "mlflow.db")) as store:
         store.execute("BEGIN EXCLUSIVE")
         with pytest.raises(InputError, match="locked"):
@@ -96,4 +99,5 @@ def test_it_catches_up_after_a_lock_a_move_a_deletion_and_a_thousand_runs(run_to
     assert bench.sync(moved) == 0
 
     (moved / "mlflow.db").unlink()
+    assert not is_current(Results(moved))
     assert bench.sync(moved) == 4
