@@ -52,7 +52,7 @@ class TextFooler(bench.Attack):
         return [source, Tagger(), HubModel(self.options.encoder)]
 
     def stand_ins(self) -> Sequence[str]:
-        return [f"{self.options.encoder.rpartition('/')[2]} for the Universal Sentence Encoder"]
+        return [bench.SentenceSimilarity.stand_in(self.options.encoder)]
 
     def load(self, context: Context) -> None:
         self._tagger, self._vectors = Tagger(), bench.CounterFitted()

@@ -9,6 +9,8 @@ import pandas as pd
 Cell = dict[str, Any]
 METRICS = ("paa", "asr", "qc", "mr")
 NAMES = ("dataset", "victim", "defense", "attack", "seed", "sample_id")
+#: An optional column. Cells of different studies are never put in one table.
+STUDY = "study"
 BASELINE = "none"
 #: Each flag's cause and remedy.
 FLAGS = {
@@ -39,6 +41,11 @@ def p_value(value: float | None) -> str:
     return "–" if value is None else "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
+def interval(cell: Cell, field: str) -> str:
+    low, high = cell.get(f"{field}_low"), cell.get(f"{field}_high")
+    return "" if low is None else f"{number(low)}–{number(high)}"
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return "–"
@@ -49,7 +56,7 @@ def seconds(value: float | None) -> str:
 
 
 def cell_key(cell: Cell) -> tuple[Any, ...]:
-    return tuple(cell[name] for name in NAMES)
+    return cell.get(STUDY) or "", *(cell[name] for name in NAMES)
 
 
 @dataclass
@@ -108,12 +115,12 @@ def notes_of(cell: Cell) -> list[str]:
 def make_boards(table: pd.DataFrame) -> list[Board]:
     groups: dict[tuple[Any, ...], list[Cell]] = {}
     for cell in cell_records(table):
-        groups.setdefault((cell["dataset"], cell["victim"], cell["n"], cell["seed"], cell["sample_id"]), []).append(
-            cell
-        )
+        sample = cell.get(STUDY), cell["dataset"], cell["victim"], cell["n"], cell["seed"], cell["sample_id"]
+        groups.setdefault(sample, []).append(cell)
     boards = []
-    for (dataset, victim, n, seed, sample_id), cells in groups.items():
-        heading = f"{victim} on {dataset}", f"{n:,} attacked examples, seed {seed}, sample {sample_id}"
+    for (study, dataset, victim, n, seed, sample_id), cells in groups.items():
+        title = f"{study}: " * bool(study) + f"{victim} on {dataset}"
+        heading = title, f"{n:,} attacked examples, seed {seed}, sample {sample_id}"
         by_defense: dict[str, dict[str, Cell]] = {}
         for cell in cells:
             if cell["status"] != "inapplicable":

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from .boards import METRICS, Board, cell_records, make_boards, number, p_value
+from .boards import METRICS, Board, cell_records, interval, make_boards, number, p_value
 
 _HEADINGS = ["Rank", "Defense", "CA", "Worst case", "95% interval", "Against none", "Attack", "PAA", "ASR", "QC", "MR"]
 _ALIGNMENT = "rlrrrrlrrrr"
@@ -41,8 +41,8 @@ def _lines(board: Board, escape: Callable[[str], str]) -> list[list[str]]:
     lines = []
     for row in board.rows:
         shared = [str(row.first("rank") or "–"), row.defense, number(row.first("ca")), number(row.first("worst_case"))]
-        low, high, gain, p = (row.first(f"worst_case_{name}") for name in ("low", "high", "gain", "p_value"))
-        shared.append("–" if low is None else f"{number(low)}–{number(high)}")
+        gain, p = row.first("worst_case_gain"), row.first("worst_case_p_value")
+        shared.append(interval(row.shared(), "worst_case") or "–")
         shared.append("–" if gain is None else f"{gain:+.1f}, {p_value(p)}")
         for attack in board.attacks:
             cell = row.cells[attack]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from .boards import FLAGS, Board, Cell, cell_key, make_boards, notes_of, number, p_value, seconds
+from .boards import FLAGS, Board, Cell, cell_key, interval, make_boards, notes_of, number, p_value, seconds
 from .examples import examples_by_cell
 from .plots import board_plots, outcomes_by_cell
 from .published import beside_published
@@ -30,11 +30,6 @@ _WHEN_REJECTING = {
 }
 
 
-def _interval(cell: Cell, field: str) -> str:
-    low, high = cell.get(f"{field}_low"), cell.get(f"{field}_high")
-    return "" if low is None else f"{number(low)}–{number(high)}"
-
-
 def _over_seeds(cell: Cell, field: str) -> str:
     mean = cell.get(f"{field}_mean")
     return "" if mean is None else f"{number(mean)} ± {number(cell[f'{field}_sd'])} over {cell['seeds']} seeds"
@@ -45,7 +40,7 @@ def _facts(cell: Cell) -> list[tuple[str, str]]:
     facts = []
     for field, label in (_FACTS | _WHEN_REJECTING if rejects else _FACTS).items():
         if cell.get(field) is not None:
-            extra = "; ".join(filter(None, (_interval(cell, field), _over_seeds(cell, field))))
+            extra = "; ".join(filter(None, (interval(cell, field), _over_seeds(cell, field))))
             facts.append((label, number(cell[field]) + f" ({extra})" * bool(extra)))
     return facts + [("Paired test against none", p_value(cell.get("p_value")))] * (cell.get("p_value") is not None)
 
@@ -83,7 +78,7 @@ def to_site(table: pd.DataFrame, examples: pd.DataFrame | None = None) -> dict[s
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number=number, seconds=seconds, p_value=p_value, published=beside_published)
-    environment.filters.update(interval=_interval, over_seeds=_over_seeds, place=lambda cell: places[cell_key(cell)])
+    environment.filters.update(interval=interval, over_seeds=_over_seeds, place=lambda cell: places[cell_key(cell)])
     environment.filters["address"] = lambda svg: "data:image/svg+xml," + quote(svg, safe=" =:/;,()")
     page = environment.get_template("page.html").render(
         boards=boards, plots=plots, views=_VIEWS, flags=FLAGS, details=list(details.values())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .boards import BASELINE, NAMES, Board, Row, cell_key
+from .boards import BASELINE, NAMES, STUDY, Board, Row, cell_key
 from .figures import COLOURS, GREY, Plot, drawing
 
 _WORST = "Worst-case accuracy (%)"
@@ -17,7 +17,8 @@ Outcomes = dict[tuple[Any, ...], pd.DataFrame]
 
 
 def outcomes_by_cell(examples: pd.DataFrame) -> Outcomes:
-    return {tuple(key): group.set_index("id") for key, group in examples.groupby(list(NAMES))}
+    named = examples if STUDY in examples else examples.assign(**{STUDY: ""})
+    return {tuple(key): group.set_index("id") for key, group in named.groupby([STUDY, *NAMES])}
 
 
 def board_plots(board: Board, outcomes: Outcomes) -> list[Plot]:

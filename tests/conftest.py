@@ -97,7 +97,7 @@ def run_toy(toy_data, tmp_path, no_mlflow, monkeypatch):
     """`bench.run` on the toy matrix, in this process unless `workers` is given."""
     real = run_module.plugin_files
     # Drawing the plots would take most of each test's time.
-    monkeypatch.setattr(run_module, "write_page", lambda results: None)
+    monkeypatch.setattr(run_module, "write_page", lambda out: None)
 
     def run(matrix=toy_data.parent / "toy.yaml", **arguments):
         monkeypatch.setattr(run_module, "plugin_files", real if "workers" in arguments else lambda jobs: None)

@@ -85,7 +85,7 @@ class OpenAttackBridge(Bridge):
 
     def stand_ins(self) -> Sequence[str]:
         notes = {
-            "textfooler": ["all-MiniLM-L6-v2 for the Universal Sentence Encoder"],
+            "textfooler": [bench.SentenceSimilarity.stand_in()],
             "viper": ["VIPER's built-in look-alikes (ECES) for its downloaded ones (DCES)"],
         }
         return notes.get(self._name, ())

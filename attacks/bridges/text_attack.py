@@ -81,7 +81,7 @@ class TextAttackBridge(Bridge):
         return [Library("textattack"), WordNet(), *models, *([Tagger()] if self._name == "bae" else [])]
 
     def stand_ins(self) -> Sequence[str]:
-        return ["all-MiniLM-L6-v2 for the Universal Sentence Encoder"] if self._name in _WITH_MODELS else ()
+        return [bench.SentenceSimilarity.stand_in()] if self._name in _WITH_MODELS else ()
 
     def check(self) -> None:
         self.resources()[0].identify()

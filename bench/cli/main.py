@@ -30,8 +30,9 @@ Seeds = Annotated[list[int] | None, typer.Option("--seed", help="Repeatable.")]
 Samples = Annotated[int | None, typer.Option(help="How many test examples are attacked.")]
 Plugins = Annotated[list[str] | None, typer.Option("--plugin", help="A file or module with your classes. Repeatable.")]
 Out = Annotated[Path, typer.Option(help="The results folder.")]
+Read = Annotated[Path, typer.Option(help="The results folder, or an export.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Merge = Annotated[list[Path] | None, typer.Option(help="A further results folder to rank with it. Repeatable.")]
+Merge = Annotated[list[Path] | None, typer.Option(help="A further folder or export to rank with it. Repeatable.")]
 RUNS = Path("runs")
 
 
@@ -53,6 +54,7 @@ def run(
     workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or up to 4 on CPU.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one.")] = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail a job that takes longer.")] = None,
+    export: Annotated[Path | None, typer.Option(metavar="NAME.json", help="Also write the cells, for sharing.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
 ) -> None:
     """Train, attack, log to MLflow and render the leaderboard."""
@@ -71,6 +73,7 @@ def run(
         workers=workers,
         ray=ray,
         time_limit=time_limit,
+        export=export,
         audit=context.info_name == "audit",
         dry_run=dry_run,
     )
@@ -81,21 +84,20 @@ def run(
 @app.command()
 def leaderboard(
     format: Annotated[str, typer.Option(help="html, md, csv, json or latex.")] = "html",
-    out: Out = RUNS,
+    out: Read = RUNS,
     merge: Merge = None,
 ) -> None:
     """Write OUT/leaderboard/index.html, or print another format."""
     from bench.scheduler.views import write_page
-    from bench.store.folder import Results
 
     if format == "html":
-        print(write_page(Results(out).require(), merge or (), afresh=True))
+        print(write_page(out, merge or (), afresh=True))
     else:
         sys.stdout.write(bench.render(out, format, merge=merge or ()))
 
 
 @app.command()
-def report(out: Out = RUNS, merge: Merge = None) -> None:
+def report(out: Read = RUNS, merge: Merge = None) -> None:
     """Print each attack's effect and each defense's recovery, with paired tests, as Markdown."""
     sys.stdout.write(bench.report(out, merge=merge or ()))
 
@@ -108,7 +110,7 @@ def examples(
     attacks: Attacks = None,
     seeds: Seeds = None,
     samples: Annotated[int | None, typer.Option(help="Only cells with this many examples.")] = None,
-    out: Out = RUNS,
+    out: Read = RUNS,
 ) -> None:
     """Print per-example records as JSON Lines."""
     for record in bench.examples(

@@ -33,6 +33,10 @@ class Setting:
         assert self.chosen_victim is not None, "data sets and victims are made before a victim is chosen"
         return self.chosen_victim
 
+    def typical_tokens(self, limit: int) -> float:
+        """About how many tokens of a typical text a model reads, if it reads at most `limit`."""
+        return min(limit, 1.2 * self.mean_words + 2)
+
     def recipe(self, **paper: Any) -> dict[str, Any]:
         """Default training settings for a defense that trains the victim.
 

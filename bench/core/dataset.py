@@ -29,6 +29,9 @@ class Splits:
     #: The training texts in full, where `train` holds only excerpts.
     corpus: Sequence[str] = ()
 
+    def training_texts(self) -> Sequence[str]:
+        return self.corpus or [example.text for example in self.train]
+
     @cached_property
     def training_fingerprint(self) -> str:
         return digest([self.classes, self.train, self.validation, *self.corpus])

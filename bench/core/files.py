@@ -3,10 +3,23 @@
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from bench.core.errors import InputError
+
+
+@contextmanager
+def writing_to(folder: Path, flag: str) -> Iterator[None]:
+    """A span that starts by trying the folder, or the one that it would be made in. A refusal is bad input."""
+    try:
+        tempfile.TemporaryFile(dir=next(up for up in (folder, *folder.parents) if up.exists())).close()
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another {flag}.") from None
 
 
 @contextmanager

@@ -55,6 +55,12 @@ class Prediction:
         return f"Prediction(probs={self.probs!r}, rejected={self.rejected!r})"
 
 
+def alike(first: Prediction, second: Prediction, tolerance: float = 1e-4) -> bool:
+    """Whether the same texts were rejected, and no probability differs by more than `tolerance`."""
+    close = np.allclose(first.probs, second.probs, rtol=0, atol=tolerance)
+    return close and np.array_equal(first.rejected, second.rejected)
+
+
 def checked(answer: object, texts: int, classes: int) -> Prediction:
     """`answer`, if it is a well-formed prediction. A malformed one must fail, or it would pass for robustness."""
     if not isinstance(answer, Prediction):

@@ -20,8 +20,12 @@ def content_words(review: str) -> list[str]:
     return [word for word in _WORD.findall(_TAG.sub(" ", review.lower())) if word not in _DROPPED]
 
 
+def _cleaned(reviews: Sequence[Example]) -> list[Example]:
+    return [review._replace(text=" ".join(content_words(review.text))) for review in sorted(reviews)]
+
+
 def _openings(reviews: Sequence[Example]) -> list[Example]:
-    return [review._replace(text=" ".join(content_words(review.text)[:_WORDS])) for review in reviews]
+    return [review._replace(text=" ".join(review.text.split()[:_WORDS])) for review in reviews]
 
 
 @register("imdb-short")
@@ -36,6 +40,8 @@ class ShortReviews(DataSet):
         test = sample(whole.test, _TEST, 0)
         held = {review.text for review in test}
         others = spread([review for review in whole.train if review.text not in held], 0)
-        train, validation = sorted(others[:_TRAIN]), sorted(others[_TRAIN : _TRAIN + _VALIDATION])
-        corpus = [" ".join(content_words(review.text)) for review in train]
-        return Splits(whole.classes, _openings(test), _openings(train), _openings(validation), whole.stand_ins, corpus)
+        train, validation = _cleaned(others[:_TRAIN]), _cleaned(others[_TRAIN : _TRAIN + _VALIDATION])
+        corpus = [review.text for review in train]
+        return Splits(
+            whole.classes, _openings(_cleaned(test)), _openings(train), _openings(validation), whole.stand_ins, corpus
+        )

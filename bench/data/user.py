@@ -24,6 +24,10 @@ def split_of(name: str) -> str | None:
     return _SPLITS.get(_SHARD.sub("", name.lower().partition(".")[0]))
 
 
+def _is_shard(path: Path) -> bool:
+    return bool(_SHARD.search(path.name.partition(".")[0]))
+
+
 def read_splits(files: Mapping[str, Sequence[Path]], columns: Columns, names: Sequence[str] | None) -> Splits:
     rows = {split: [row for path in paths for row in read_table(path, columns)] for split, paths in files.items()}
     classes = Classes(rows.get("train") or rows["test"], names)
@@ -42,7 +46,7 @@ def _split_files(folder: Path) -> dict[str, list[Path]]:
         if path.is_file() and table_format(path) and (split := split_of(path.name)):
             files.setdefault(split, []).append(path)
     for split, found in files.items():
-        if len(found) > 1 and not all(_SHARD.search(path.name.partition(".")[0]) for path in found):
+        if len(found) > 1 and not all(map(_is_shard, found)):
             raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Keep one {split} file there.")
     saved = [path for path in sorted(folder.glob("*/data-*.arrow")) if split_of(path.parent.name)]
     for path in () if files else saved:
@@ -57,8 +61,7 @@ def read_folder(folder: Path, columns: Columns, names: Sequence[str] | None = No
         raise InputError(f"{folder} has no test file. Add test{FORMATS[0]} or the like, or name one file to be split.")
     if names is None and (folder / "labels.txt").is_file():
         names = [line.strip() for line in decode(read_bytes(folder / "labels.txt")).splitlines() if line.strip()]
-    from_hub = _SHARD.search(files["test"][0].name.partition(".")[0])
-    return (read_hub_splits if from_hub else read_splits)(files, columns, names)
+    return (read_hub_splits if _is_shard(files["test"][0]) else read_splits)(files, columns, names)
 
 
 class TableOptions(BaseOptions):

@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle, islice
 
-import numpy as np
-
 from bench.core.hashing import seed_series
-from bench.evaluation.cell import StoredCell
+from bench.core.prediction import alike
+from bench.evaluation.cell import StoredCell, common_survivors
 from bench.evaluation.clean import CleanRecord
 from bench.evaluation.pipeline import Pipeline
-from bench.evaluation.statistics import mcnemar
+from bench.evaluation.statistics import ALPHA, mcnemar
 
 #: Flags that compare a defense's cells, and so are worked out whenever cells are read.
 COMPARED = UNAUDITED, BLIND_WINS, AVERAGING_WINS = "unaudited", "blind-attack-wins", "averaging-wins"
-_ALPHA = 0.05
-_REPEATS, _REPEATED_TEXTS, _TOLERANCE = 4, 64, 1e-4
+_REPEATS, _REPEATED_TEXTS = 4, 64
 _CONSTANT_SHARE, _SATURATED = 0.99, 1 - 1e-6
 
 
@@ -25,10 +23,7 @@ def randomness_flags(pipeline: Pipeline, texts: Sequence[str]) -> list[str]:
         return []
     batch = list(islice(cycle(texts), _REPEATED_TEXTS))
     first, *others = (pipeline.predict(batch, seed_series(n, 0, len(batch)).tolist()) for n in range(_REPEATS))
-    varies = any(
-        np.abs(o.probs - first.probs).max() > _TOLERANCE or (o.rejected != first.rejected).any() for o in others
-    )
-    return ["undeclared-randomness"] * varies
+    return ["undeclared-randomness"] * any(not alike(first, other) for other in others)
 
 
 def answer_flags(records: Sequence[CleanRecord]) -> list[str]:
@@ -49,8 +44,8 @@ def compare_attacks(row: Sequence[StoredCell]) -> None:
     for cell in done.values():
         rivals = _rivals(cell, done)
         if any(rival.reads_scores for rival in rivals):
-            theirs, own = set.intersection(*(set(rival.survivors) for rival in rivals)), set(cell.survivors)
-            if len(own) < len(theirs) and mcnemar(own, theirs) < _ALPHA:
+            theirs, own = common_survivors(rivals), set(cell.survivors)
+            if len(own) < len(theirs) and mcnemar(own, theirs) < ALPHA:
                 found.append(AVERAGING_WINS if cell.probe in ("eot", "calibrated") else BLIND_WINS)
     for cell in row:
         cell.flags = [flag for flag in cell.flags if flag not in COMPARED] + list(dict.fromkeys(found))

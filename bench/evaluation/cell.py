@@ -1,12 +1,23 @@
 """The result of one data set, victim, defense, attack and seed."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from bench.core.errors import InputError
+
 FORMAT_VERSION = 1
 #: The defense that others are tested against, and that transferred attacks are made on.
 BASELINE = "none"
+#: The fields that tell one cell from another.
+NAMES = ("dataset", "victim", "defense", "attack", "seed", "sample_id")
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade it.")
 
 
 class Cell(BaseModel):
@@ -53,6 +64,7 @@ class Cell(BaseModel):
     latency_ms_8: float | None = None
     latency_ms_32: float | None = None
     latency_ms_128: float | None = None
+    versions: dict[str, str] = {}
     # From here on, like `worst_case` and `rank`, fields are worked out whenever cells are read.
     worst_case_word: float | None = None
     worst_case_character: float | None = None
@@ -115,3 +127,8 @@ class StoredCell(Cell):
 
     def public(self) -> dict[str, Any]:
         return self.model_dump(include=set(Cell.model_fields))
+
+
+def common_survivors(cells: Iterable[StoredCell]) -> set[int]:
+    """The ids of the examples that survived every one of these cells' attacks."""
+    return set.intersection(*(set(cell.survivors) for cell in cells))

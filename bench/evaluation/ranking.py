@@ -6,10 +6,9 @@ from statistics import fmean, stdev
 from typing import TypeVar
 
 from bench.evaluation.audit import compare_attacks
-from bench.evaluation.cell import BASELINE, COMPARED_FIELDS, StoredCell
-from bench.evaluation.statistics import mcnemar, wilson
+from bench.evaluation.cell import BASELINE, COMPARED_FIELDS, StoredCell, common_survivors
+from bench.evaluation.statistics import ALPHA, mcnemar, wilson
 
-_ALPHA = 0.05
 T = TypeVar("T")
 #: One defense's cells on one sample.
 Row = list[StoredCell]
@@ -58,15 +57,11 @@ def _is_whole(row: Row) -> bool:
     return all(cell.status == "done" for cell in row) and any(cell.paa is not None for cell in row)
 
 
-def _survivors(row: Row) -> set[int]:
-    return set.intersection(*(set(cell.survivors) for cell in row))
-
-
 def _rank_board(board: Sequence[Row]) -> None:
     """A rank's range leaves out only the defenses that a paired test tells apart from this one."""
-    survived = [_survivors(row) for row in board]
+    survived = [common_survivors(row) for row in board]
     for row, own in zip(board, survived, strict=True):
-        apart = [len(other) for other in survived if mcnemar(own, other) < _ALPHA]
+        apart = [len(other) for other in survived if mcnemar(own, other) < ALPHA]
         found: dict[str, float] = {
             "worst_case": 100 * len(own) / row[0].n,
             "rank": 1 + sum(len(other) > len(own) for other in survived),
@@ -75,7 +70,7 @@ def _rank_board(board: Sequence[Row]) -> None:
         }
         for level in ("word", "character"):
             if _is_whole(part := [cell for cell in row if cell.level == level]):
-                found[f"worst_case_{level}"] = 100 * len(_survivors(part)) / row[0].n
+                found[f"worst_case_{level}"] = 100 * len(common_survivors(part)) / row[0].n
         for cell in row:
             vars(cell).update(found)
 
@@ -86,7 +81,7 @@ def _against_baseline(row: Row, baseline: Row) -> None:
         if cell.attack in theirs and cell.paa is not None and theirs[cell.attack].paa is not None:
             cell.p_value = mcnemar(set(cell.survivors), set(theirs[cell.attack].survivors))
     if _is_whole(row) and _attacks(row) <= theirs.keys():
-        own, other = _survivors(row), _survivors([theirs[cell.attack] for cell in row])
+        own, other = common_survivors(row), common_survivors([theirs[cell.attack] for cell in row])
         gain, p_value = 100 * (len(own) - len(other)) / row[0].n, mcnemar(own, other)
         for cell in row:
             cell.worst_case_gain, cell.worst_case_p_value = gain, p_value

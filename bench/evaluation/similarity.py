@@ -38,6 +38,11 @@ class SentenceSimilarity(Helper):
         self.identity = f"similarity/1/{self._model.identify().fingerprint}"
         self._vectors: dict[str, Tensor] = {}
 
+    @staticmethod
+    def stand_in(model: str = MINILM) -> str:
+        """The note for an attack whose authors used another encoder."""
+        return f"{model.rpartition('/')[2]} for the Universal Sentence Encoder"
+
     def compute(self, questions: Sequence[Any]) -> list[float]:
         vectors = self.vectors([text for pair in questions for text in pair])
         return [float(a @ b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]

@@ -5,6 +5,8 @@ from collections.abc import Set
 
 import numpy as np
 
+#: The level below which a p-value counts as significant.
+ALPHA = 0.05
 _Z, _RESAMPLES = 1.959964, 10_000
 
 

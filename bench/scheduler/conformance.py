@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from bench.core.defense import Defense
 from bench.core.errors import InputError
 from bench.core.hashing import seed_series
 from bench.core.plugins import load_plugin
-from bench.core.prediction import Prediction
+from bench.core.prediction import Prediction, alike
 from bench.core.registry import registered
 from bench.core.source import is_built_in
 from bench.core.spec import Spec
@@ -31,7 +29,7 @@ from bench.store.folder import Results
 
 _ROWS = {"train": 256, "validation": 32, "test": 16}
 _AWKWARD = ["", "good", "Déjà vu 🙂 <br /> it's [UNK] !!!", "a long and winding story " * 200]
-_SEED_SETS, _TOLERANCE = 4, 1e-4
+_SEED_SETS = 4
 _VICTIM = "bert-tiny:epochs=2,learning_rate=1e-3"
 
 
@@ -127,16 +125,10 @@ def _seeds(number: int, texts: Sequence[str]) -> list[int]:
     return seeds
 
 
-def _same(first: Prediction, second: Prediction, tolerance: float = _TOLERANCE) -> bool:
-    return np.allclose(first.probs, second.probs, rtol=0, atol=tolerance) and bool(
-        (first.rejected == second.rejected).all()
-    )
-
-
 def _randomness(pipeline: Pipeline, texts: Sequence[str], first: Prediction) -> str | None:
-    if not _same(first, pipeline.predict(texts, _seeds(0, texts)), 1e-7):
+    if not alike(first, pipeline.predict(texts, _seeds(0, texts)), 1e-7):
         return "the same texts and seeds gave other answers; draw only from each text's seed, and keep no state"
-    varies = any(not _same(first, pipeline.predict(texts, _seeds(n, texts)), 1e-7) for n in range(1, 1 + _SEED_SETS))
+    varies = any(not alike(first, pipeline.predict(texts, _seeds(n, texts)), 1e-7) for n in range(1, 1 + _SEED_SETS))
     if varies and not pipeline.randomized:
         return "its answers depend on the seeds; set randomized = True"
     if pipeline.randomized and not varies:
@@ -147,12 +139,12 @@ def _randomness(pipeline: Pipeline, texts: Sequence[str], first: Prediction) -> 
 def _batches(pipeline: Pipeline, texts: Sequence[str], first: Prediction) -> str | None:
     seeds = _seeds(0, texts)
     alone = Prediction.join([pipeline.predict([text], [seed]) for text, seed in zip(texts, seeds, strict=True)])
-    if _same(first, alone) and _same(first, pipeline.predict(texts[::-1], seeds[::-1])[::-1]):
+    if alike(first, alone) and alike(first, pipeline.predict(texts[::-1], seeds[::-1])[::-1]):
         return None
     return "a text's answer depends on the other texts in its batch; treat each text and its seed on their own"
 
 
 def _reloaded(pipeline: Pipeline, texts: Sequence[str], first: Prediction) -> str | None:
     with pipeline.last.victim.frozen():
-        same = _same(first, pipeline.predict(texts, _seeds(0, texts)))
+        same = alike(first, pipeline.predict(texts, _seeds(0, texts)))
     return None if same else "a reloaded copy answers differently; return what `train` learns, and read it in `load`"

@@ -77,7 +77,7 @@ class StageContext(LoadContext):
 
     @property
     def corpus(self) -> Sequence[str]:
-        return self._job.data.splits.corpus or super().corpus
+        return self._job.data.splits.training_texts()
 
     def attack(self, attack: str, victim: Victim, examples: Sequence[Example]) -> list[ExampleRecord]:
         if attack not in self._job.attacks:

@@ -3,6 +3,7 @@
 import math
 import platform
 import random
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +21,7 @@ from bench.core.record import ExampleRecord
 from bench.data.sampling import spread
 from bench.evaluation.audit import randomness_flags
 from bench.evaluation.clean import CleanRecord, classify
-from bench.evaluation.engine import consult, isolated, located, run_attack
+from bench.evaluation.engine import consult, located, run_attack
 from bench.evaluation.latency import measure_latency
 from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.rewrites import common_words, sensitivity, word_measures
@@ -134,19 +135,20 @@ class _Execution:
         pipeline, seed = self._pipeline(job.layers), job.spec.seed
         texts, result = [example.text for example in spread(job.examples, seed)], self._result
         # Latency comes first, while the caches are cold. If a text raises, its record says so.
-        costs = isolated(lambda _: [measure_latency(pipeline, texts)], [None])[0]
+        try:
+            result.costs = measure_latency(pipeline, texts)
+        except Exception as error:
+            print(f"No latency for the job '{job.title}': {located(error)}", file=sys.stderr)
         self._finish(self._settle(CleanRecord, job.examples, lambda left: classify(pipeline, left, seed)))
         if result.status != "done":
             return
-        result.costs = {} if isinstance(costs, Exception) else costs
         result.randomized, result.flags = pipeline.randomized, randomness_flags(pipeline, texts)
         if pipeline.last.measured and not pipeline.fronts:
             texts, labels = [e.text for e in job.sample], [e.label for e in job.sample]
             measures = pipeline.last.measure(texts, labels, [derive_seed("measure", seed, e.id) for e in job.sample])
             result.measures = {name: float(value) for name, value in measures.items() if math.isfinite(value)}
         if job.spec.report and pipeline.only_rewrites():
-            splits = job.data.splits
-            vocabulary = common_words(splits.corpus or [example.text for example in splits.train])
+            vocabulary = common_words(job.data.splits.training_texts())
             result.measures |= word_measures(pipeline, job.examples, vocabulary, seed)
             result.measures |= sensitivity(pipeline, job.examples, seed)
 

@@ -1,6 +1,6 @@
 """The units of work, and the cells that are made of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench.core.attack import Attack
@@ -76,6 +76,8 @@ class AttackJob(Job):
     examples: Sequence[Example]
     #: The attacks on the undefended victim whose records it is given.
     sources: Sequence["AttackJob"] = ()
+    #: The key of the same job on the sample with a given id.
+    key_on: Callable[[str], str]
 
 
 @dataclass

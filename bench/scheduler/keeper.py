@@ -18,7 +18,7 @@ from bench.scheduler.views import sync
 from bench.store.folder import Results
 from bench.store.tracking import is_current
 
-_SYNC_SECONDS = 300
+_FIRST_SYNC_SECONDS, _SYNC_SECONDS = 120, 300
 
 
 def try_sync(results: Results) -> str | None:
@@ -42,7 +42,8 @@ class Keeper(Bars):
         keys = {job.key for job in pending}
         self._open = {index: {job.key for job in planned.jobs} & keys for index, planned in enumerate(plan.cells)}
         self.finished: dict[int, StoredCell] = {}
-        self._synced, self._syncing = time.monotonic(), threading.Thread()
+        # The first sync comes early, so that setting MLflow up does not wait for the end.
+        self._next_sync, self._syncing = time.monotonic() + _FIRST_SYNC_SECONDS, threading.Thread()
         self._store()
 
     def ended(self, job: Job, error: str | None) -> None:
@@ -50,8 +51,8 @@ class Keeper(Bars):
         for waiting in self._open.values():
             waiting.discard(job.key)
         self._store()
-        if self._open and time.monotonic() - self._synced > _SYNC_SECONDS and not self._syncing.is_alive():
-            self._synced = time.monotonic()
+        if self._open and time.monotonic() > self._next_sync and not self._syncing.is_alive():
+            self._next_sync = time.monotonic() + _SYNC_SECONDS
             self._syncing = threading.Thread(target=try_sync, args=(self._results,), daemon=True)
             self._syncing.start()
 

@@ -7,14 +7,15 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock
+
 from bench.core.files import write_text
 from bench.core.hashing import derive_seed, digest
 from bench.core.plugins import own_package
-from bench.core.record import ExampleRecord
-from bench.evaluation.cell import BASELINE, Cell, StoredCell
-from bench.evaluation.clean import CleanRecord
+from bench.evaluation.cell import BASELINE, NAMES, Cell, StoredCell
 from bench.evaluation.ranking import grouped, rank, sample_of
-from bench.evaluation.study import final_answers, paired_rows
+from bench.evaluation.study import paired_rows
+from bench.store.export import NUMBERS, Export
 from bench.store.folder import Results, cell_id
 
 if TYPE_CHECKING:
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
 
     from pandas import DataFrame
 
-NAMES = ("dataset", "victim", "defense", "attack", "seed", "sample_id")
-_NUMBERS = ("id", "label", "outcome", "verified", "queries", "total_queries", "words", "changed_words")
+Source = Results | Export
 _SUCCESSES_SHOWN, _OTHERS_SHOWN = 12, 3
 
 
@@ -36,11 +36,11 @@ def frame(cells: Sequence[StoredCell]) -> DataFrame:
 
 
 class Collection:
-    """The cells of one or more folders, ranked together. Of two by one name, a finished one wins, then the earlier."""
+    """The cells of folders and exports, ranked together. Of two by one name, a finished one wins, then the earlier."""
 
-    def __init__(self, folders: Sequence[Results]) -> None:
+    def __init__(self, folders: Sequence[Source]) -> None:
         self._home = folders[0]
-        found: dict[str, tuple[StoredCell, Results]] = {}
+        found: dict[str, tuple[StoredCell, Source]] = {}
         for folder in folders:
             for cell in folder.cells():
                 if cell_id(cell) not in found or found[cell_id(cell)][0].status != "done" == cell.status:
@@ -52,42 +52,48 @@ class Collection:
         if len(folders) > 1:
             rank(self.cells)
 
-    def _records(self, cell: StoredCell) -> list[ExampleRecord]:
-        return self._folders[cell_id(cell)].job(cell.attack_key).records(ExampleRecord) if cell.attack_key else []
+    def _source(self, cell: StoredCell) -> Source:
+        return self._folders[cell_id(cell)]
 
-    def _examples(self) -> DataFrame:
+    def examples(self) -> DataFrame:
         """Every example's numbers. Only a sample has its text, which keeps a full matrix's table small."""
         import pandas
 
         rows: list[tuple[Any, ...]] = []
+        shuffle = derive_seed("shown")
         for cell in self.cells:
-            names = [getattr(cell, name) for name in NAMES]
+            names, source = [getattr(cell, name) for name in NAMES], self._source(cell)
             # The same order in every cell, so that defenses are shown on the same texts.
-            records = sorted(self._records(cell), key=lambda record: record.id * derive_seed("shown") % 1_000_003)
+            records = sorted(source.records(cell), key=lambda record: record.id * shuffle % 1_000_003)
             hits = [record for record in records if record.outcome == "success"]
             others = [record for record in records if record.outcome != "success"]
             shown = [*hits[:_SUCCESSES_SHOWN], *others[:_OTHERS_SHOWN]]
             for index, record in enumerate([*shown, *hits[_SUCCESSES_SHOWN:], *others[_OTHERS_SHOWN:]]):
-                text = (record.text, record.edits) if index < len(shown) else (None, None)
-                rows.append((*names, *(getattr(record, name) for name in _NUMBERS), *text))
-        return pandas.DataFrame(rows, columns=[*NAMES, *_NUMBERS, "text", "edits"])
+                text = (record.text, record.edits) if source.holds_text and index < len(shown) else (None, None)
+                rows.append((*names, *(getattr(record, name) for name in NUMBERS), *text))
+        return pandas.DataFrame(rows, columns=[*NAMES, *NUMBERS, "text", "edits"])
 
-    def site(self) -> dict[str, str]:
+    def table(self) -> DataFrame:
+        """The cells, with the further columns that the page uses."""
         table = frame(self.cells)
         table["mlflow_url"], table["classes"] = self._links, [cell.setting.get("classes") for cell in self.cells]
         table["transferred"] = [cell.probe == "transfer" for cell in self.cells]
-        return dict(own_package("leaderboard").to_site(table, self._examples()))
+        return table
+
+    def site(self) -> dict[str, str]:
+        return dict(own_package("leaderboard").to_site(self.table(), self.examples()))
 
     def write_site(self, afresh: bool = False) -> Path:
-        """Write the page and its plots into the first folder, unless those there show the same cells."""
-        folder = self._home.path / "leaderboard"
+        """Write the page and its plots where the first source keeps them, unless those there show the same cells."""
+        folder = self._home.site_path
         page, stamp = folder / "index.html", folder / ".state"
         state = digest([version("parrybench"), [cell.model_dump() for cell in self.cells], self._links])
         with suppress(OSError):
             if not afresh and page.exists() and stamp.read_text() == state:
                 return page
         files = self.site()
-        with self._home.lock("leaderboard"):
+        folder.mkdir(exist_ok=True)
+        with FileLock(folder / ".lock"):
             for stale in {*folder.glob("plots/[0-9]*-*.svg")} - {folder / name for name in files}:
                 stale.unlink()
             for name, text in (files | {stamp.name: state}).items():
@@ -99,9 +105,7 @@ class Collection:
 
         rows = []
         for cells in grouped((c for c in self.cells if c.status == "done"), lambda c: (sample_of(c), c.attack)):
-            records = {cell.defense: self._records(cell) for cell in cells}
-            if BASELINE in records:
-                clean = (self._folders[cell_id(c)].job(str(c.clean_key)).records(CleanRecord) for c in cells)
-                answers = dict(zip(records, map(final_answers, records.values(), clean), strict=True))
-                rows += paired_rows(cells, records[BASELINE], answers)
+            if baseline := next((cell for cell in cells if cell.defense == BASELINE), None):
+                answers = {cell.defense: self._source(cell).answers(cell) for cell in cells}
+                rows += paired_rows(cells, self._source(baseline).records(baseline), answers)
         return str(own_package("leaderboard").to_report(pandas.DataFrame(rows)))

@@ -142,9 +142,15 @@ class Planner:
         scorer = [HubModel(MINILM)] if spec.similarity else []
         draws = attack.options.eot if any(layer.defense.randomized for layer in layers) else 1
         queries = len(examples) * attack.expected_queries(data.setting.mean_words) * draws
-        inputs = [self._defense_key(layers), spec.seed, sample_id, self._signature(attack), self._fingerprints(scorer)]
+        defense_key, method = self._defense_key(layers), [self._signature(attack), self._fingerprints(scorer)]
+
+        def key_on(sample: str) -> str:
+            inputs = [defense_key, spec.seed, sample, *method, *(source.key_on(sample) for source in sources)]
+            return digest(["attack", ENGINE_VERSION, *inputs])
+
         job = AttackJob(
-            key=digest(["attack", ENGINE_VERSION, *inputs, *(source.key for source in sources)]),
+            key=key_on(sample_id),
+            key_on=key_on,
             title=f"attack {_name(layers)} with {attack.label} ({_where(spec, data, layers)})",
             spec=spec,
             data=data,

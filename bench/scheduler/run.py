@@ -16,6 +16,7 @@ from bench.core.plugins import load_plugin, refuse_while_loading
 from bench.evaluation.ranking import rank
 from bench.scheduler.auditing import audit_cells
 from bench.scheduler.backlog import Backlog
+from bench.scheduler.carrying import find_carried
 from bench.scheduler.cluster import connected
 from bench.scheduler.display import make_console, say, show_cells, show_plan
 from bench.scheduler.hardware import Hardware, check_request, choose_hardware
@@ -28,7 +29,8 @@ from bench.scheduler.planner import Planner
 from bench.scheduler.pool import Pool, local_places, run_here
 from bench.scheduler.shipping import plugin_files
 from bench.scheduler.summary import summarise
-from bench.scheduler.views import write_page, write_report
+from bench.scheduler.views import write_export, write_page, write_report
+from bench.store.export import Export
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ def run(
     workers: int | None = None,
     ray: str | None = None,
     time_limit: float | None = None,
+    export: str | Path | None = None,
     audit: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
@@ -67,6 +70,8 @@ def run(
     check_request(device, workers, time_limit)
     results, console = Results(out), make_console(quiet=quiet)
     output = make_console(stderr=False, quiet=quiet)
+    if shared := None if export is None else Export(export):
+        shared.check_target()
     lists = {"datasets": datasets, "victims": victims, "defenses": defenses, "attacks": attacks, "seeds": seeds}
     chosen = make_matrix(matrix, lists | {"samples": samples, "clean_samples": clean_samples, "plugins": plugins})
     plan = plan_matrix(chosen, audit)
@@ -79,13 +84,18 @@ def run(
         hardware = Hardware(("cpu",), 1)
         if pending:
             hardware = cluster.hardware if cluster else choose_hardware(device, 1 if files is None else workers)
+        carried = find_carried(pending, results)
         show_plan(output if dry_run else console, plan, pending, hardware, detailed=dry_run)
+        if count := sum(len(found.records) for found in carried):
+            say(output if dry_run else console, f"{count:,} attacked examples carry over from other samples.")
         if dry_run:
             waiting = set(pending)
             return frame([summarise(p, results) if waiting.isdisjoint(p.jobs) else p.cell for p in plan.cells])
         plan.fetch(pending)
         results.create()
         stack.enter_context(_stopping_safely(results, console))
+        for found in carried:
+            results.job(found.job.key).inherit(found.records, found.seconds)
         setup = {"out": str(results.path), "plugins": list(chosen.plugins), "files": files}
         places = cluster.places(pending, files or [], results) if cluster else local_places(setup, hardware)
         with Keeper(console, plan, pending, hardware, results) as keeper:
@@ -101,6 +111,8 @@ def run(
         _publish(results, "" if Path(out) == Path("runs") else f" --out {shlex.quote(str(out))}", console, output)
         if chosen.report:
             say(output, f"Report:      {write_report(results)}")
+    if shared:
+        say(output, f"Export:      {write_export(shared, cells, results)}")
     return frame(cells)
 
 
@@ -134,7 +146,7 @@ def _stopping_safely(results: Results, console: Console) -> Iterator[None]:
 def _publish(results: Results, where: str, console: Console, output: Console) -> None:
     """MLflow comes first, so that the page can link to its runs."""
     problem = try_sync(results)
-    say(output, f"Leaderboard: {write_page(results)}")
+    say(output, f"Leaderboard: {write_page(results.path)}")
     if problem:
         say(console, f"{problem} The results are safe; `parry sync{where}` catches up.", "yellow")
     else:

@@ -44,7 +44,7 @@ def summarise(planned: PlannedCell, results: Results) -> StoredCell:
     if attack.status == "done":
         cell = cell.model_copy(update=attack_metrics(attacked) | detection_metrics(attacked))
         cell.flags, cell.survivors = [*cell.flags, *attack_flags(attacked)], survivors(attacked)
-        cell.attack_seconds, cell.hardware = attack.seconds, attack.hardware
+        cell.attack_seconds, cell.hardware, cell.versions = attack.seconds, attack.hardware, attack.versions
         if asked := sum(record.total_queries for record in attacked):
             cell.ms_per_query = 1000 * attack.seconds / asked
     return cell

@@ -1,4 +1,4 @@
-"""Reading a results folder: cells, examples, the leaderboard, and the copy in MLflow."""
+"""Reading a results folder or an export: cells, examples, the leaderboard, and the copy in MLflow."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from bench.core.errors import InputError, describe, suggest
 from bench.core.files import write_text
 from bench.core.plugins import own_package
-from bench.core.record import ExampleRecord
-from bench.scheduler.pages import NAMES, Collection, frame
+from bench.evaluation.cell import NAMES, StoredCell
+from bench.scheduler.pages import Collection, Source, frame
 from bench.scheduler.selection import select
 from bench.store import tracking
+from bench.store.export import NUMBERS, Export, shareable
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
@@ -22,13 +23,22 @@ if TYPE_CHECKING:
 Folders = str | Path | Sequence[str | Path]
 
 
+def _open(path: str | Path) -> Source:
+    place = Path(path).expanduser()
+    if place.suffix == ".json" and not place.is_dir():
+        if not place.exists():
+            raise InputError(f"There is no file {path}. `parry run --export` writes one.")
+        return Export(place)
+    return Results(place).require()
+
+
 def _collect(out: str | Path, merge: Folders = ()) -> Collection:
     others = [merge] if isinstance(merge, str | Path) else merge
-    return Collection([Results(path).require() for path in (out, *others)])
+    return Collection([_open(path) for path in (out, *others)])
 
 
 def results(out: str | Path = "runs", *, merge: Folders = ()) -> DataFrame:
-    """Every cell in a results folder, and in those to `merge` with it, ranked."""
+    """Every cell in a results folder or an export, and in those to `merge` with it, ranked."""
     return frame(_collect(out, merge).cells)
 
 
@@ -46,12 +56,17 @@ def report(out: str | Path = "runs", *, merge: Folders = ()) -> str:
     return _collect(out, merge).report()
 
 
-def write_page(folder: Results, merge: Folders = (), afresh: bool = False) -> Path:
-    return _collect(folder.path, merge).write_site(afresh)
+def write_page(out: str | Path, merge: Folders = (), afresh: bool = False) -> Path:
+    return _collect(out, merge).write_site(afresh)
+
+
+def write_export(export: Export, cells: Sequence[StoredCell], folder: Results) -> Path:
+    export.write(own_package("leaderboard").to_json(frame([shareable(cell) for cell in cells])), cells, folder)
+    return export.path
 
 
 def write_report(folder: Results) -> Path:
-    path = folder.path / "leaderboard" / "report.md"
+    path = folder.site_path / "report.md"
     write_text(path, report(folder.path))
     return path
 
@@ -60,7 +75,7 @@ def sync(out: str | Path = "runs") -> int:
     """Bring MLflow into line with a results folder, and give the number of runs that were added or updated."""
     folder = Results(out).require()
     try:
-        return tracking.sync(folder, lambda: write_page(folder)).written
+        return tracking.sync(folder, lambda: write_page(folder.path)).written
     except InputError:
         raise
     except Exception as error:  # MLflow passes on the errors of whichever store and driver it uses
@@ -82,11 +97,11 @@ def examples(
 
     A name matches the cells shown under exactly that name or, if there are none, those with further options too.
     """
-    folder = Results(out).require()
-    cells = select(folder.cells(), datasets, victims, defenses, attacks, seeds, samples)
+    source = _open(out)
+    fields = None if source.holds_text else set(NUMBERS)
+    cells = select(source.cells(), datasets, victims, defenses, attacks, seeds, samples)
     return (
-        cell.model_dump(include=set(NAMES)) | record.model_dump()
+        cell.model_dump(include=set(NAMES)) | record.model_dump(include=fields)
         for cell in cells
-        if cell.attack_key
-        for record in folder.job(cell.attack_key).records(ExampleRecord)
+        for record in source.records(cell)
     )

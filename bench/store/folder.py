@@ -1,26 +1,33 @@
 """The results folder."""
 
 import json
-import tempfile
 import uuid
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import BaseModel
 
 from bench.core.errors import InputError
-from bench.core.files import write_json
+from bench.core.files import write_json, writing_to
 from bench.core.hashing import digest
-from bench.evaluation.cell import COMPARED_FIELDS, FORMAT_VERSION, StoredCell
+from bench.core.record import ExampleRecord
+from bench.evaluation.cell import COMPARED_FIELDS, FORMAT_VERSION, NAMES, StoredCell, check_version
+from bench.evaluation.clean import CleanRecord
 from bench.evaluation.ranking import rank
+from bench.evaluation.study import final_answers
 from bench.store.job import JobFolder, Shard
 
 
 class Results:
     """`format.json`, a folder for each job under `jobs/`, and a file for each cell under `cells/`."""
 
+    holds_text = True
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser().absolute()
-        self._marker = self.path / "format.json"
+        self._marker, self.site_path = self.path / "format.json", self.path / "leaderboard"
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give a folder with --out.")
         if self._marker.exists():
@@ -32,10 +39,7 @@ class Results:
             version = int(header["format_version"])
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self._marker} is not Parrybench's, or is damaged. Choose another --out.") from None
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade it."
-            )
+        check_version(self.path, version)
         return header
 
     @property
@@ -44,14 +48,11 @@ class Results:
         return str(self._header()["id"])
 
     def create(self) -> None:
-        try:
+        with writing_to(self.path, "--out"):
             self.path.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.path).close()
             with self.lock("format"):
                 if not self._marker.exists():
                     write_json(self._marker, {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex})
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
 
     def require(self) -> "Results":
         if not self._marker.exists():
@@ -97,6 +98,22 @@ class Results:
         rank(cells)
         return sorted(cells, key=lambda c: (c.dataset, c.victim, c.seed, -c.n, c.sample_id, c.defense, c.attack))
 
+    def samples(self) -> dict[str, set[str]]:
+        """For each data set, the samples of the cells that can be read."""
+        found: dict[str, set[str]] = {}
+        for path in (self.path / "cells").glob("*.json"):
+            with suppress(OSError, ValueError):
+                cell = StoredCell.model_validate(json.loads(path.read_bytes()))
+                found.setdefault(cell.dataset, set()).add(cell.sample_id)
+        return found
 
-def cell_id(cell: StoredCell) -> str:
-    return digest([cell.dataset, cell.victim, cell.defense, cell.attack, cell.seed, cell.sample_id])
+    def records(self, cell: StoredCell) -> list[ExampleRecord]:
+        return self.job(cell.attack_key).records(ExampleRecord) if cell.attack_key else []
+
+    def answers(self, cell: StoredCell) -> Mapping[int, int | None]:
+        """The class that each example of a finished cell is left with."""
+        return final_answers(self.records(cell), self.job(str(cell.clean_key)).records(CleanRecord))
+
+
+def cell_id(cell: BaseModel) -> str:
+    return digest([getattr(cell, name) for name in NAMES])

@@ -120,6 +120,11 @@ class JobFolder:
         """Add a settled record to the journal, with the job's running time."""
         _append(self._journal, [seconds, record.model_dump()])
 
+    def inherit(self, records: Iterable[BaseModel], seconds: float) -> None:
+        """Start with records that another job settled in that time."""
+        lines = (json.dumps([seconds, record.model_dump()]) for record in records)
+        write_text(self.scratch / "journal-inherited.jsonl", "\n".join(lines))
+
     def start_clock(self) -> float:
         """Note that a training starts now, and give the seconds that went into the checkpoints of earlier attempts."""
         clock, earlier = self.scratch / "clock.json", 0.0

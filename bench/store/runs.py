@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bench.core.hashing import digest
-from bench.core.record import ExampleRecord
 from bench.evaluation.cell import Cell, StoredCell
 from bench.store.folder import Results, cell_id
 
@@ -85,6 +84,6 @@ def cell_run(cell: StoredCell, parent: str) -> Run:
 
 def examples_table(results: Results, cell: StoredCell) -> dict[str, Any]:
     """The cell's first examples, in the form that MLflow shows as a table."""
-    records = results.job(str(cell.attack_key)).records(ExampleRecord)[:_MOST_ROWS]
+    records = results.records(cell)[:_MOST_ROWS]
     rows = [[getattr(record, name) for name in _COLUMNS] for record in records]
     return {"columns": _COLUMNS, "data": [[v[:_LONGEST_TEXT] if isinstance(v, str) else v for v in r] for r in rows]}

@@ -116,4 +116,4 @@ class NeuralVictim(Victim):
 
     def tokens(self) -> float:
         """About how many tokens of a typical text are read."""
-        return min(self.max_length or 512, 1.2 * self.setting.mean_words + 2)
+        return self.setting.typical_tokens(self.max_length or 512)

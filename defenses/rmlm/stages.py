@@ -43,7 +43,7 @@ class DefenderModel(bench.Options):
 
     def flops(self, setting: Setting) -> float:
         """Roughly one pass over a text, most of it in the head if the model is small."""
-        tokens, config = min(self.max_length, 1.2 * setting.mean_words + 2), self.resource().config()
+        tokens, config = setting.typical_tokens(self.max_length), self.resource().config()
         columns = config.get("vocab_size", 30_000) * (1 if self.head == "full" else 0.4)
         return float(self.resource().flops(tokens) + tokens * columns * (2 * config.get("hidden_size", 768) + 50))
 

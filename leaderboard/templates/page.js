@@ -59,7 +59,8 @@ function openCell(cell) {
   document.getElementById("cell-notes").replaceChildren(...cell.notes.map((note) => element("li", note)));
   Object.assign(document.getElementById("run"), { href: cell.link ?? "", hidden: !cell.link });
   const items = cell.examples.map((example) => exampleItem(example, cell.classes));
-  document.getElementById("examples").replaceChildren(...(items.length ? items : [element("li", "This page holds none.")]));
+  document.getElementById("examples").replaceChildren(...items);
+  document.getElementById("sample").hidden = !items.length;
   const dialog = document.querySelector("dialog");
   dialog.showModal();
   dialog.scrollTop = 0;

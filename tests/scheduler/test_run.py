@@ -1,12 +1,13 @@
 import json
 import os
 import shutil
-from unittest.mock import Mock
+from unittest.mock import ANY, Mock
 
 import pytest
 
 import bench
 from bench import InputError
+from bench.scheduler import execute
 from bench.scheduler.backlog import Backlog
 from bench.scheduler.hardware import Hardware
 from bench.scheduler.matrix_file import make_matrix
@@ -43,6 +44,31 @@ def test_the_worker_count_changes_no_record(run_toy, tmp_path):
     here, two = run_toy(**matrix, out=tmp_path / "a"), run_toy(**matrix, out=tmp_path / "b", workers=2)
     assert here.drop(columns=TIMINGS).equals(two.drop(columns=TIMINGS))
     assert list(bench.examples(tmp_path / "a")) == list(bench.examples(tmp_path / "b"))
+
+
+@pytest.mark.parametrize(("first", "second"), [(6, 15), (15, 6)])
+def test_a_sample_of_another_size_reuses_the_shared_examples(first, second, run_toy, tmp_path, monkeypatch):
+    matrix = {"defenses": ["none", "noisy"], "attacks": ["pwws", "transfer:sources=pwws"]}
+    direct = run_toy(**matrix, samples=second, out=tmp_path / "direct")
+    run_toy(**matrix, samples=first)
+    spy = Mock(wraps=execute.run_attack)
+    monkeypatch.setattr(execute, "run_attack", spy)
+    assert run_toy(**matrix, samples=second).drop(columns=TIMINGS).equals(direct.drop(columns=TIMINGS))
+    assert list(bench.examples(tmp_path / "runs", samples=second)) == list(bench.examples(tmp_path / "direct"))
+    assert [len(call.args[2]) for call in spy.call_args_list] == [max(0, second - first)] * 4
+
+
+def test_an_edited_test_text_is_attacked_anew_and_a_dry_run_carries_nothing_over(run_toy, toy_data, tmp_path, capsys):
+    data = shutil.copytree(toy_data, tmp_path / "data")
+    run_toy(datasets=data)
+    (data / "test.csv").write_text((data / "test.csv").read_text().replace("good zebra", "bad zebra"))
+    files = set((tmp_path / "runs").rglob("*"))
+    run_toy(datasets=data, dry_run=True)
+    assert "20 attacked examples carry over" in capsys.readouterr().out
+    assert set((tmp_path / "runs").rglob("*")) == files
+    run_toy(datasets=data)
+    outcomes = {e["text"]: e["outcome"] for e in bench.examples(tmp_path / "runs") if "zebra" in e["text"]}
+    assert outcomes == {"a good zebra film": ANY, "a bad zebra film": "skipped"}
 
 
 def test_every_defense_meets_the_same_sample_and_ca_uses_the_whole_test_set(run_toy, tmp_path):
