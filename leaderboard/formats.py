@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -30,6 +30,13 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 def escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", _CONTROL.sub(" ", text))
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
+    """A table whose first `left` columns hold text, and the rest numbers."""
+    lines = [[escape_markdown(str(value)) for value in row] for row in (headings, *rows)]
+    lines.insert(1, [":--"] * left + ["--:"] * (len(headings) - left))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _latex(text: str) -> str:

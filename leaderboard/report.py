@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from .boards import BASELINE, Cell, cell_records, number, p_value, seconds
-from .formats import escape_markdown
+from .formats import escape_markdown, markdown_table
 
 _SPELL_CHECKER, _ALPHA, _RESTORED_WITHIN = "spellcheck", 0.05, 5
 _WORDS = {
@@ -25,9 +25,7 @@ have a row for each predicted class and a column for each actual one, the last c
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [[escape_markdown(str(value)) for value in row] for row in (headings, *rows)]
-    lines.insert(1, [":--"] + ["--:"] * (len(headings) - 1))
-    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"### {title}\n\n{markdown_table(headings, rows)}"
 
 
 def _test(row: Cell, others: dict[str, Cell], name: str) -> str:

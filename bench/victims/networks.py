@@ -87,8 +87,17 @@ class LstmNetwork(TableNetwork):
         self.lstm = nn.LSTM(table.embedding_dim, 300, num_layers=2, batch_first=True)
 
     def features(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(dim=1)
+        if not self.training or mask.device.type != "cpu":
+            return self._last_states(embedded, lengths)
+        # A shuffled batch is two fifths padding. Running its shorter half apart saves a CPU a fifth of the time.
+        order = lengths.argsort()
+        halves = [self._last_states(embedded[half, : lengths[half[-1]]], lengths[half]) for half in order.chunk(2)]
+        return torch.cat(halves)[order.argsort()]
+
+    def _last_states(self, embedded: Tensor, lengths: Tensor) -> Tensor:
         states: Tensor = self.lstm(embedded)[0]
-        return states[torch.arange(len(states), device=states.device), mask.sum(dim=1) - 1]
+        return states[torch.arange(len(states), device=states.device), lengths - 1]
 
 
 class CnnNetwork(TableNetwork):

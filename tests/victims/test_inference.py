@@ -45,6 +45,16 @@ def test_one_hot_soft_tokens_reproduce_the_logits_of_ids(spec):
     torch.testing.assert_close(network.classify(soft, mask), network(ids, mask))
 
 
+@pytest.mark.parametrize("count", [1, len(TEXTS)])
+def test_an_lstm_trains_on_the_logits_and_gradients_of_the_whole_padded_batch(count):
+    victim = new_victim("lstm:dropout=0")
+    network, found = victim.network, []
+    for training in (True, False):
+        logits = network.train(training)(*network.pad(victim.encode(TEXTS[:count])))
+        found.append((logits, torch.autograd.grad(logits.square().sum(), [*network.lstm.parameters()])))
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("kind", ["Bert", "DistilBert", "Electra"])
 def test_a_finished_classifier_answers_as_transformers_does(tmp_path, kind):
     saved_model(tmp_path, kind, id2label={0: "POSITIVE", 1: "NEGATIVE"})
