@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEXTATTACK_BIN := .venv-textattack/bin
 
-.PHONY: run test perf install constraints
+.PHONY: run test perf publish install constraints
 
 # make run ARGS="cpu --samples 20"
 run: install
@@ -19,6 +19,10 @@ test: .venv/.tested .venv-textattack/.installed
 # make perf ARGS="-k ranmask"
 perf: .venv/.tested .venv-textattack/.installed
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=536870912 $(BIN)/pytest -q tests/perf --benchmark-columns=median,min,max $(ARGS)
+
+# The page and the manual's tables, from the exports in leaderboard/results.
+publish: install
+	$(BIN)/python -m scripts.publish
 
 install: .venv/.installed
 

@@ -52,9 +52,13 @@ def _scatter(rows: Sequence[Row], plot: Plot, field: str, label: str) -> Iterato
         colours = [colour for _, colour, _ in points]
         if None not in low:
             axes.vlines(x, low, high, colours, alpha=0.3, linewidth=1)
-        axes.scatter(x, y, 130, colours, zorder=3, linewidths=0, alpha=0.9)
-        for (mark, _, _), *place in zip(points, x, y, strict=True):
-            axes.text(*place, mark, color="white", size=7, weight="bold", ha="center", va="center_baseline", zorder=4)
+        # Where points overlap, the baseline or else the better one covers the other, number and all.
+        for index, ((mark, colour, row), *place) in enumerate(zip(points, x, y, strict=True)):
+            depth = 3 + (1 if row.defense == BASELINE else 1 / (2 + index))
+            axes.scatter(*place, 130, colour, zorder=depth, edgecolors="white", linewidths=0.5)
+            axes.text(
+                *place, mark, color="white", size=7, weight="bold", ha="center", va="center_baseline", zorder=depth
+            )
         axes.margins(0.08)
         if logarithmic:
             axes.set(xscale="log", xlim=(min(x) / 1.6, max(x) * 1.6))

@@ -16,7 +16,11 @@ def _figures() -> dict[tuple[str, ...], Cell]:
     return {tuple(row[name] for name in _NAMES): row for row in rows}
 
 
+def published_row(cell: Cell) -> Cell | None:
+    return _figures().get(tuple(cell[name] for name in _NAMES))
+
+
 def beside_published(board: Board) -> list[tuple[Cell, Cell]]:
     """Finished cells with the published row of the same names. A changed option changes a name."""
     cells = [cell for row in board.rows for cell in row.cells.values() if cell["status"] == "done"]
-    return [(cell, found) for cell in cells if (found := _figures().get(tuple(cell[name] for name in _NAMES)))]
+    return [(cell, found) for cell in cells if (found := published_row(cell))]

@@ -12,6 +12,7 @@ from bench.core.errors import InputError
 from bench.core.files import atomic, write_text, writing_to
 from bench.core.record import ExampleRecord, Outcome
 from bench.data.limits import read_bytes
+from bench.data.tables import decode
 from bench.evaluation.cell import FORMAT_VERSION, NAMES, Cell, StoredCell, check_version
 from bench.evaluation.metrics import survivors
 from bench.evaluation.ranking import rank
@@ -87,7 +88,7 @@ class Export:
                 f"{self.path} has no {self.outcomes_path.name} beside it. `parry run --export` writes both files."
             )
         try:
-            listed = TypeAdapter(list[dict[str, Any]]).validate_json(read_bytes(self.path))
+            listed = TypeAdapter(list[dict[str, Any]]).validate_json(decode(read_bytes(self.path)))
             for fields in listed:
                 check_version(self.path, TypeAdapter(int).validate_python(fields.get("format_version", FORMAT_VERSION)))
             cells = [StoredCell(**Cell.model_validate(fields).model_dump()) for fields in listed]

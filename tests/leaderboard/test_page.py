@@ -51,6 +51,15 @@ def site():
     return leaderboard.to_site(table, examples)
 
 
+def test_studies_stand_apart_even_where_they_share_a_cell():
+    parts = {"first": [cell("none", 10), cell("mask", 20)], "second": [cell("none", 10)]}
+    found = [[part.assign(study=name) for part in tables(cells, "a good film")] for name, cells in parts.items()]
+    table, examples = (pd.concat(same, ignore_index=True) for same in zip(*found, strict=True))
+    boards = [(board.title, [row.defense for row in board.rows]) for board in make_boards(table)]
+    assert boards == [("first: v on d", ["mask", "none"]), ("second: v on d", ["none"])]
+    assert leaderboard.to_html(table, examples).count('"parts"') == 9
+
+
 def test_it_sorts_filters_and_opens_an_example_and_runs_no_users_script(site, browser, tmp_path):
     from selenium.webdriver import Keys
 

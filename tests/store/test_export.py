@@ -88,6 +88,13 @@ def test_changed_outcomes_are_refused(change, export):
         bench.results(export)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_cells_that_windows_saved_again_read_the_same(encoding, export):
+    before = bench.render(export, "json")
+    export.write_text(before, encoding=encoding, newline="\r\n")
+    assert bench.render(export, "json") == before
+
+
 def test_a_missing_file_is_named(export):
     outcomes(export).unlink()
     with pytest.raises(InputError, match=r"no toy\.outcomes\.jsonl\.gz beside it"):
