@@ -92,6 +92,18 @@ def causes(studies: Studies) -> str:
     return _beside_published(studies["causes"])
 
 
+def sweep(studies: Studies) -> str:
+    rows = [
+        [
+            cell["defense"],
+            *(number(cell[field]) for field in ("ca", "rejection_rate", "paa")),
+            _within(cell, "paa_verified"),
+        ]
+        for cell in sorted((row.cells["pwws"] for row in studies["sweep"][0].rows), key=lambda cell: cell["defense"])
+    ]
+    return markdown_table(["Defense", "CA", "Rejected", "PAA", "PAA verified"], rows)
+
+
 TABLES: dict[str, Callable[[Studies], str]] = {
-    table.__name__: table for table in (headline, ranking, audit, undefended, causes)
+    table.__name__: table for table in (headline, ranking, audit, sweep, undefended, causes)
 }
