@@ -73,6 +73,11 @@ class Row:
     def shared(self) -> Cell:
         return {key: self.first(key) for key in next(iter(self.cells.values()))}
 
+    def gain(self) -> str:
+        """The worst case against the baseline's, with the paired test."""
+        gain = self.first("worst_case_gain")
+        return "–" if gain is None else f"{gain:+.1f}, {p_value(self.first('worst_case_p_value'))}"
+
     def flags(self) -> list[str]:
         """The flags that all of its cells bear, which are about the defense."""
         return [flag for flag in self.first("flags") if all(flag in cell["flags"] for cell in self.cells.values())]
@@ -99,6 +104,10 @@ class Board:
         """The numbers of the cell's notes, but for the flags that are `shown` already."""
         own = notes_of(cell | {"flags": [flag for flag in cell["flags"] if flag not in shown]})
         return [index for index, note in enumerate(self.notes, 1) if note in own]
+
+    def hardware(self) -> list[str]:
+        """What the times were taken on."""
+        return sorted({cell["hardware"] for row in self.rows for cell in row.cells.values() if cell.get("hardware")})
 
     def levels(self) -> list[str]:
         """Word and character, if the attacks were of both kinds."""

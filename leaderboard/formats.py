@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from .boards import METRICS, Board, cell_records, interval, make_boards, number, p_value
+from .boards import METRICS, Board, cell_records, interval, make_boards, number
 
 _HEADINGS = ["Rank", "Defense", "CA", "Worst case", "95% interval", "Against none", "Attack", "PAA", "ASR", "QC", "MR"]
 _ALIGNMENT = "rlrrrrlrrrr"
@@ -48,9 +48,7 @@ def _lines(board: Board, escape: Callable[[str], str]) -> list[list[str]]:
     lines = []
     for row in board.rows:
         shared = [str(row.first("rank") or "–"), row.defense, number(row.first("ca")), number(row.first("worst_case"))]
-        gain, p = row.first("worst_case_gain"), row.first("worst_case_p_value")
-        shared.append(interval(row.shared(), "worst_case") or "–")
-        shared.append("–" if gain is None else f"{gain:+.1f}, {p_value(p)}")
+        shared += [interval(row.shared(), "worst_case") or "–", row.gain()]
         for attack in board.attacks:
             cell = row.cells[attack]
             values = [number(cell[metric]) for metric in METRICS]

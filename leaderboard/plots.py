@@ -42,7 +42,8 @@ def _scatter(rows: Sequence[Row], plot: Plot, field: str, label: str) -> Iterato
     points = [(str(number), GREY if r.defense == BASELINE else COLOURS[0], r) for number, r in enumerate(rows, 1)]
     points = [point for point in points if point[2].first(field) is not None]
     logarithmic = field != "ca"
-    if not (points := [point for point in points if point[2].first(field) or not logarithmic]):
+    points = [point for point in points if point[2].first(field) or not logarithmic]
+    if len(points) < 2:
         return
     with drawing(plot, label, _WORST, [(mark, colour, row.defense) for mark, colour, row in points]) as axes:
         x, y, low, high = (

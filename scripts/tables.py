@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from leaderboard.boards import Board, Cell, Row, interval, number, p_value, seconds
+from leaderboard.boards import Board, Cell, Row, interval, number, seconds
 from leaderboard.formats import markdown_table
 from leaderboard.published import published_row
 
@@ -17,11 +17,6 @@ def _within(cell: Cell, field: str) -> str:
     return f"{number(cell[field])} ({interval(cell, field)})"
 
 
-def _gain(row: Row) -> str:
-    gain = row.first("worst_case_gain")
-    return "–" if gain is None else f"{gain:+.1f}, {p_value(row.first('worst_case_p_value'))}"
-
-
 def _costs(row: Row) -> list[str]:
     return [seconds(row.first("train_seconds")), f"{row.first('latency_ms_32'):,.0f}"]
 
@@ -32,7 +27,7 @@ def _name(row: Row) -> str:
 
 def headline(studies: Studies) -> str:
     rows = [
-        [_name(row), number(row.first("ca")), _within(row.shared(), "worst_case"), _gain(row), *_costs(row)]
+        [_name(row), number(row.first("ca")), _within(row.shared(), "worst_case"), row.gain(), *_costs(row)]
         for row in studies["cpu"][0].rows
         if row.defense in _HEADLINE
     ]
@@ -47,7 +42,7 @@ def ranking(studies: Studies) -> str:
             number(row.first("ca")),
             number(row.first("rejection_rate") or None),
             _within(row.shared(), "worst_case"),
-            _gain(row),
+            row.gain(),
             *(number(row.first(f"worst_case_{level}")) for level in ("word", "character")),
             *_costs(row),
         ]
@@ -64,7 +59,7 @@ def audit(studies: Studies) -> str:
         plain, pwws = before[row.defense], row.cells["pwws"]
         assert plain.first("sample_id") == row.first("sample_id"), "audit.yaml and cpu.yaml need the same samples"
         verified = (row.cells[name]["paa_verified"] for name in ("pwws", "pwws:calibrate=true,eot=8", "hard-label"))
-        worst = (text for own in (plain, row) for text in (_within(own.shared(), "worst_case"), _gain(own)))
+        worst = (text for own in (plain, row) for text in (_within(own.shared(), "worst_case"), own.gain()))
         rows.append([row.defense, *map(number, (pwws["paa"], *verified)), *worst, ", ".join(row.flags()) or "–"])
     attacks = ["PWWS, first hit", "PWWS", "PWWS, averaged", "Hard-label"]
     return markdown_table(["Defense", *attacks, "Worst case", "Against none", "Audited", "Against none", "Flags"], rows)

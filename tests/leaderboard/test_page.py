@@ -106,6 +106,16 @@ def test_each_plot_is_also_a_well_formed_svg(site):
     assert not [node for plot in plots.values() for node in plot.iter() if node.tag.endswith("script")]
 
 
+def test_a_lone_defense_gets_no_plots_that_compare_defenses():
+    site = leaderboard.to_site(*tables([cell("none", 10)], "a good film"))
+    assert list(site) == ["plots/1-v-on-d-budget.svg", "plots/1-v-on-d-change.svg", "index.html"]
+
+
+def test_a_board_names_the_hardware_behind_its_times():
+    page = leaderboard.to_html(frame([cell("none", 10, hardware="<GPU>"), cell("mine", 20, hardware="CPU")]))
+    assert "sample s · &lt;GPU&gt;; CPU</p>" in page
+
+
 def test_a_long_text_is_cut_down_to_its_edits():
     parts = excerpt("a" * 5000 + "old" + "b" * 5000, [(5000, 5003, "new")])
     assert (parts[1:3], len("".join(parts)) < 600) == (["old", "new"], True)
