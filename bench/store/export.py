@@ -51,7 +51,8 @@ class _Outcomes(BaseModel):
     def _consistent(self) -> Self:
         if {len(getattr(self, name)) for name in (*NUMBERS, "answer")} != {len(set(self.id))}:
             raise ValueError("its lists do not have one item for each id")
-        if not {*self.label, *self.answer} <= {-1, None, *range(len(self.classes))}:
+        classes = set(range(len(self.classes)))
+        if not (set(self.label) <= classes and set(self.answer) <= {-1, None, *classes}):
             raise ValueError("a label or answer is not one of its classes")
         return self
 

@@ -78,11 +78,10 @@ def test_changed_cells_are_refused(change, message, export):
         bench.results(export)
 
 
-@pytest.mark.parametrize("change", [{"id": [1]}, {"classes": []}, {"outcome": None}])
+@pytest.mark.parametrize("change", [{"id": [1]}, {"classes": []}, {"outcome": None}, "rejected labels"])
 def test_changed_outcomes_are_refused(change, export):
-    lines = [
-        json.dumps(json.loads(line) | change) for line in gzip.decompress(outcomes(export).read_bytes()).splitlines()
-    ]
+    stored = map(json.loads, gzip.decompress(outcomes(export).read_bytes()).splitlines())
+    lines = [json.dumps(s | (change if isinstance(change, dict) else {"label": [-1] * len(s["id"])})) for s in stored]
     outcomes(export).write_bytes(gzip.compress("\n".join(lines).encode()))
     with pytest.raises(InputError, match="damaged"):
         bench.results(export)
