@@ -1,7 +1,6 @@
 """Running one job in this process."""
 
 import math
-import platform
 import random
 import sys
 import time
@@ -27,6 +26,7 @@ from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.rewrites import common_words, sensitivity, word_measures
 from bench.evaluation.similarity import SentenceSimilarity
 from bench.scheduler.context import LoadContext, Report, StageContext, load_pipeline
+from bench.scheduler.device import prepare
 from bench.scheduler.jobs import AttackJob, CleanJob, Job, Layer, StageJob
 from bench.scheduler.matrix import CellSpec
 from bench.scheduler.planner import Planner
@@ -94,9 +94,7 @@ class _Execution:
         import torch
 
         job = self._job
-        if self._device.startswith("cuda"):
-            torch.cuda.set_device(self._device)
-        self._result.hardware = _hardware(self._device)
+        self._result.hardware = prepare(self._device)
         self._result.versions = {name: version(name) for name in ("parrybench", "torch", "transformers")}
         # For plug-ins that train with the global generators.
         seed = derive_seed("job", job.spec.seed)
@@ -193,12 +191,3 @@ class _Execution:
         if broken := [record for record in records if record.error]:
             others = f" (and {len(broken) - 1:,} more)" if len(broken) > 1 else ""
             self._result.status, self._result.error = "failed", f"example {broken[0].id}{others}: {broken[0].error}"
-
-
-def _hardware(device: str) -> str:
-    import torch
-
-    if device.startswith("cuda"):
-        return str(torch.cuda.get_device_name(device))
-    threads = torch.get_num_threads()
-    return f"{platform.machine()} {device.upper()}, {threads} thread{'s' * (threads > 1)}"

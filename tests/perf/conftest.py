@@ -26,15 +26,20 @@ def data():
 
 @pytest.fixture(scope="session")
 def tiny(request, data):
-    """A folder with bert-tiny fine-tuned on SST-2, which every library can load."""
-    folder, model = request.config.cache.mkdir("bert-tiny-sst2"), bench.HubModel(bench.BERT_TINY)
+    return fine_tuned(request, data, "bert-tiny")
+
+
+def fine_tuned(request, data, spec, device="cpu"):
+    """A folder with a victim's model fine-tuned on SST-2, which every library can load."""
+    like = make(bench.Victim, spec, SETTING)
+    folder, model = request.config.cache.mkdir(f"{like.name}-sst2"), like.model
     if not (folder / "trained").exists():
         torch.manual_seed(0)
         model.tokenizer().save_pretrained(folder)
         model.load("AutoModelForSequenceClassification").save_pretrained(folder)
         victim, context = new_victim(f"pretrained:model={folder}", SETTING), ToyContext()
-        context.train, context.validation = data.train, data.validation
-        bench.fit(context, bench.Classification(victim), make(bench.Victim, "bert-tiny", SETTING).options.recipe())
+        context.train, context.validation, context.device = data.train, data.validation, device
+        bench.fit(context, bench.Classification(victim), like.options.recipe())
         victim.network.model.save_pretrained(folder)
         (folder / "trained").touch()
     return folder

@@ -13,7 +13,7 @@ from attacks.bridges.open_attack import prepared_openattack
 from bench.data import wordnet
 from bench.evaluation.engine import run_attack
 from bench.evaluation.pipeline import Pipeline
-from tests.perf.conftest import SETTING
+from tests.perf.conftest import SETTING, fine_tuned
 from tests.plain import Wrapper
 from tests.support import ROOT, ToyContext, make
 
@@ -22,33 +22,30 @@ DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 class Work(NamedTuple):
     attack: str
-    #: None stands for the fine-tuned bert-tiny.
-    model: str | None
+    #: A finished classifier, or a victim to fine-tune.
+    model: str
     count: int
     rounds: int = 1
     device: str = "cpu"
 
 
 WORK = {
-    "pwws-tiny": Work("pwws", None, 200, rounds=3),
+    "pwws-tiny": Work("pwws", "bert-tiny", 200, rounds=3),
     "pwws-distilbert": Work("pwws", DISTILBERT, 30),
-    "textfooler-tiny": Work("textfooler", None, 100),
-    "bert-attack-tiny": Work("bert-attack", None, 50),
-    "pwws-base-gpu": Work("pwws", bench.BERT_BASE, 1000, device="cuda"),
+    "textfooler-tiny": Work("textfooler", "bert-tiny", 100),
+    "bert-attack-tiny": Work("bert-attack", "bert-tiny", 50),
+    "pwws-base-gpu": Work("pwws", "bert:epochs=1", 300, device="cuda"),
 }
 
 
 @pytest.fixture(scope="module")
-def case(request, tiny, data, tmp_path_factory):
+def case(request, data):
     """The work, its model's folder, a text to warm up on, and the examples that the model gets right."""
     work = WORK[request.param]
     if work.device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    folder = bench.HubModel(work.model).folder() if work.model else tiny
-    if work.model == bench.BERT_BASE:  # an untrained head costs the same
-        folder = tmp_path_factory.mktemp("base")
-        bench.HubModel(work.model).tokenizer().save_pretrained(folder)
-        bench.HubModel(work.model).load("AutoModelForSequenceClassification").save_pretrained(folder)
+    trained = work.model == DISTILBERT
+    folder = bench.HubModel(work.model).folder() if trained else fine_tuned(request, data, work.model, work.device)
     pool = bench.spread(data.test, 0)[: work.count + 20]
     labels = Wrapper(folder, device=work.device)([e.text for e in pool]).argmax(axis=1)
     right = [example for example, label in zip(pool, labels, strict=True) if label == example.label]

@@ -1,5 +1,7 @@
 """Without a GPU, a make-believe one finds the tensors that are left on the wrong device."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ import bench
 from bench.core.registry import registered
 from bench.core.source import is_built_in
 from bench.scheduler import hardware
+from bench.scheduler.device import prepare
 from tests.fake_gpu import FakeGpu
 
 
@@ -41,6 +44,13 @@ def test_every_defense_victim_and_helper_keeps_to_its_device(run_toy, fake_gpu, 
     cells = bench.results(tmp_path / "runs")
     assert list(cells.reason.dropna()) == []
     assert (set(cells.hardware), len(cells)) == ({"fake"}, len(names) + 4)
+
+
+@pytest.mark.parametrize(("precision", "shown"), [("ieee", "fake"), ("tf32", "fake, TF32")])
+def test_cudnn_computes_as_matrix_products_do_and_tf32_is_recorded(fake_gpu, monkeypatch, precision, shown):
+    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(fp32_precision=precision))
+    assert prepare("cuda:0") == shown
+    assert (torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic) == (precision == "tf32", True)
 
 
 def test_workers_share_out_the_gpus_or_the_cores(monkeypatch):
