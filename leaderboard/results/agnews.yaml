@@ -1,4 +1,4 @@
-# AG's News with bert-tiny, sized to half an hour on one core.
+# AG's News with bert-tiny: about 25 minutes on one core.
 # Reduced: RMLM trains on 10,000 rows and sets τ on 3,000, and CA is on 2,000 test texts.
 datasets: [agnews]
 victims: [bert-tiny]

@@ -1,4 +1,4 @@
-# IMDB with bert-tiny, sized to half an hour on one core.
+# IMDB with bert-tiny: about 45 minutes on one core.
 # Reduced: the victim reads 128 tokens, RMLM trains on 6,000 rows and sets τ on 1,500, and CA is on 1,000 test reviews.
 datasets: [imdb]
 victims: ["bert-tiny:max_length=128"]
