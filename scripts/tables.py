@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from bench.evaluation.statistics import ALPHA
 from leaderboard.boards import BASELINE, Board, Cell, Row, interval, number, seconds
 from leaderboard.formats import markdown_table
 from leaderboard.published import published_row
@@ -129,7 +130,7 @@ def _compared(boards: Sequence[Board], by: str, heading: str) -> str:
     attacks = list(boards[0].rows[0].cells)
 
     def marked(cell: Cell) -> str:
-        return number(cell["paa_verified"]) + "*" * (cell["p_value"] is not None and cell["p_value"] < 0.05)
+        return number(cell["paa_verified"]) + "*" * (cell["p_value"] is not None and cell["p_value"] < ALPHA)
 
     rows = [
         [
