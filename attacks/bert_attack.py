@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from itertools import chain, islice, product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,8 @@ class BertAttack(WordAttack):
         """The search gives up once more than this share of the words has changed."""
         max_length: int = Field(default=512, ge=3)
         """Pieces that the language model reads. Later words are not edited."""
+        precision: Literal["fp32", "bf16"] = bench.quiet_field("fp32")
+        """Of the language model's encoder. bf16 is faster where the device has it."""
 
     options: Options
 
@@ -88,7 +90,9 @@ class BertAttack(WordAttack):
         return is_english_model(self.options.model)  # a ball only filters the model's predictions
 
     def load(self, context: Context) -> None:
-        self._helper = LanguageModel(self.options.model, self.options.candidates, context.device)
+        self._helper = LanguageModel(
+            self.options.model, self.options.candidates, context.device, self.options.precision
+        )
         max_tokens = min(self.options.max_length, HubModel(self.options.model).max_tokens())
         if self.options.copies("length"):  # RMLM's copy reads no more than the data set's victims do
             max_tokens = min(max_tokens, self.setting.max_length)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import bench
 from bench import HubModel
 
@@ -33,10 +35,12 @@ class LanguageModel(bench.Helper):
     - `("loss", ids)`: the mean cross-entropy of the tokens themselves.
     """
 
-    def __init__(self, name: str, top: int, device: str) -> None:
+    def __init__(self, name: str, top: int, device: str, precision: str = "fp32") -> None:
         self.model = bench.MaskedLM(name).to(device)
         self.identity = f"bert-attack/1/{top}/{HubModel(name).identify().fingerprint}"
-        self._features = self.model.frozen_features()
+        if precision != "fp32":
+            self.identity += f"/{precision}"
+        self._features = self.model.frozen_features(precision)
         self._top = top
 
     def compute(self, questions: Sequence[Any]) -> list[Any]:
@@ -60,7 +64,7 @@ class LanguageModel(bench.Helper):
     def _score(self, rows: Sequence[Sequence[int]]) -> _TokenScores:
         import torch
 
-        ids = torch.tensor([piece for row in rows for piece in row], device=self.model.device)
+        ids = bench.to_device(np.concatenate(rows), self.model.device)
         features = self._features(rows)
         scores = _TokenScores(predictions=[], plausible=[], log_odds=[], losses=[])
         for chunk, targets in zip(features.split(_DECODER_ROWS), ids.split(_DECODER_ROWS), strict=True):

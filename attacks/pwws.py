@@ -78,7 +78,8 @@ class Pwws(WordAttack):
                 # The unchanged text follows each word's synonyms, and a randomised defense answers it afresh.
                 probed += [*edits, _NO_CHANGE]
 
-        answer: Prediction = yield Probe(sentence.text.variants(probed), unread=unread, candidates=True)
+        variants = sentence.text.variants(probed)
+        answer: Prediction = yield Probe(variants, unread=unread, candidates=True, rejections=False)
         label_probs = answer.probs[:, target.label].tolist()
 
         moves = []

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 import bench
-from bench import Context, Proposal, Resource, Scored, Search, Sweep, Target
+from bench import Context, Proposal, Resource, Scored, Search, Setting, Sweep, Target
 
 from .ball_search import AVERAGING_ROUNDS, BallSearch, average, ball_of, extend, propose, try_single_edits
 from .beam import BeamOptions
@@ -48,6 +48,10 @@ class Standard(BallSearch):
 
     options: Options
 
+    @classmethod
+    def defaults(cls, setting: Setting) -> dict[str, Any]:
+        return {"screen": "auto"}
+
     @cached_property
     def _fallbacks(self) -> list[bench.Attack]:
         """The searches for a threat whose texts cannot be listed. Under a ball there are none.
@@ -68,7 +72,7 @@ class Standard(BallSearch):
         return "gradients" if self.setting.victim.has_gradients() else "scores"
 
     def inapplicable(self) -> str | None:
-        return None
+        return bench.Attack.inapplicable(self)  # unlike the other searches of a ball, it suits every threat
 
     def resources(self) -> Sequence[Resource]:
         return [resource for attack in self._fallbacks for resource in attack.resources()]

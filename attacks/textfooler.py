@@ -94,6 +94,8 @@ class TextFooler(WordAttack):
         """The sentence encoder, whose states are mean-pooled."""
         threshold: float = Field(default=0.5, ge=-1, le=1)
         """The least cosine of the 15 tokens around an edit, before and after it."""
+        precision: Literal["fp32", "bf16"] = bench.quiet_field("fp32")
+        """Of the sentence encoder. bf16 is faster where the device has it."""
 
     options: Options
 
@@ -109,7 +111,7 @@ class TextFooler(WordAttack):
     def load(self, context: Context) -> None:
         self._tagger = Tagger()
         self._vectors = bench.CounterFitted()
-        self._similarity = bench.SentenceSimilarity(self.options.encoder, context.device)
+        self._similarity = bench.SentenceSimilarity(self.options.encoder, context.device, self.options.precision)
         self._synonyms = lru_cache(maxsize=_CACHED_WORDS)(self._look_up_synonyms)
         # The tagger and the synonyms read their files on first use, which should not fall inside a search.
         (part,) = self._tagger.parts(["ready"])
@@ -144,7 +146,8 @@ class TextFooler(WordAttack):
             edits = list(kept.values())
             tokens = [kept[index].new.lower() if index in kept else word for index, word in enumerate(sentence.lowered)]
             slot = _Slot(tokens, position, parts[position], [edit.new.lower() for edit in substitutions])
-            answer: Prediction = yield Probe(sentence.text.variants(substitutions, after=edits), candidates=True)
+            variants = sentence.text.variants(substitutions, after=edits)
+            answer: Prediction = yield Probe(variants, candidates=True, rejections=False)
 
             flipping = np.flatnonzero(answer.probs.argmax(axis=1) != label).tolist()
             choice = yield from self._most_similar(slot, flipping)

@@ -42,7 +42,7 @@ class TriggerPwws(Pwws):
                 triggers[move.position] = edits
 
         probed = [edit for edits in triggers.values() for edit in edits]
-        answer: Prediction = yield Probe(sentence.text.variants(probed), candidates=True)
+        answer: Prediction = yield Probe(sentence.text.variants(probed), candidates=True, rejections=False)
         label_probs = dict(zip(probed, answer.probs[:, target.label].tolist(), strict=True))
 
         insertions = []

@@ -145,7 +145,7 @@ class Sentence:
         """
         unedited = Edit(0, len(self.text.string), self._original)
         unknowns = [word.becomes(UNK) for word in self.words[:count]]
-        answer: Prediction = yield Probe(self.text.variants([unedited, *unknowns]))
+        answer: Prediction = yield Probe(self.text.variants([unedited, *unknowns]), rejections=False)
         return answer.probs[0], answer[1:]
 
 

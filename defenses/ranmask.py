@@ -6,6 +6,7 @@ from math import ceil, comb
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 import bench
@@ -42,12 +43,17 @@ def maskable_words(text: str, victim: Victim) -> list[str]:
     return text.split(maxsplit=limit)[:limit]
 
 
+def kept_words(words: int, rate: float, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """For each of `count` maskings, its own uniform choice of the words that stay (maskings × words)."""
+    permutations = rng.random((count, words)).argsort(axis=1)
+    return permutations < kept_count(words, rate)
+
+
 def maskings(
     words: Sequence[str], rate: float, count: int, rng: np.random.Generator, mask: str = "[MASK]"
 ) -> list[str]:
     """`count` copies of the text, each with its own uniform choice of words replaced by `mask`."""
-    permutations = rng.random((count, len(words))).argsort(axis=1)
-    is_kept = permutations < kept_count(len(words), rate)
+    is_kept = kept_words(len(words), rate, count, rng)
     rows = np.where(is_kept, np.array(words, dtype=object), mask)
     return [" ".join(row) for row in rows.tolist()]
 
@@ -133,6 +139,18 @@ class RanMask(bench.EnsembleDefense, bench.RetrainingDefense):
 
     def perturb(self, text: str, count: int, rng: np.random.Generator) -> list[str]:
         return masked_texts(self.victim, self.options.rate, text, count, rng)
+
+    def draw_rows(self, texts: Sequence[str], seeds: Sequence[int], count: int) -> list[tuple[int, ...]]:
+        """The maskings that `perturb` would draw, made from token ids."""
+        masks_otherwise = type(self).perturb is not RanMask.perturb or type(self).copies is not RanMask.copies
+        if self.setting.pairs or masks_otherwise:
+            return super().draw_rows(texts, seeds, count)
+        rows = []
+        for text, seed in zip(texts, seeds, strict=True):
+            words = maskable_words(text, self.victim)
+            is_kept = kept_words(len(words), self.options.rate, count, np.random.default_rng(seed))
+            rows += self.victim.encode_masked(words, is_kept)
+        return rows
 
     def measure(self, texts: Sequence[str], labels: Sequence[int], seeds: Sequence[int]) -> dict[str, float]:
         """The median certified radius (-1 for uncertified texts), and the certified accuracy at small radii."""

@@ -17,6 +17,7 @@ from bench.core.pairs import PAIR_SEPARATOR, join_pair, split_pair
 from bench.core.plugins import load_plugin
 from bench.core.prediction import Prediction, alike
 from bench.core.process_state import restoring_process_state
+from bench.core.reading import Reading
 from bench.core.registry import registered
 from bench.core.source import is_built_in
 from bench.core.spec import Spec
@@ -159,6 +160,8 @@ def _check_defense(spec: CellSpec, inputs: InputCache, results: Results, device:
         "visible text": lambda: _visible_problem(pipeline, texts),
         "unseen texts": lambda: _rejection_problem(pipeline, unseen),
     }
+    if pipeline.has_shortcuts:
+        tests["shortcuts"] = lambda: _shortcut_problem(pipeline, texts, first)
     if pairs:
         tests["pair boundary"] = lambda: _boundary_problem(load_afresh(), texts)
     for title, test in tests.items():
@@ -195,6 +198,17 @@ def _batching_problem(pipeline: Pipeline, texts: Sequence[str], first: Predictio
     if alike(first, one_by_one) and alike(first, backwards[::-1]):
         return None
     return "a text's answer depends on the other texts in its batch; treat each text and its seed on their own"
+
+
+def _shortcut_problem(pipeline: Pipeline, texts: Sequence[str], first: Prediction) -> str | None:
+    seeds = _seeds(0, texts)
+    labels = pipeline.predict_for(texts, seeds, Reading(scores=False), "fp32").labels
+    if labels.tolist() != first.labels.tolist():
+        return "without scores, predict_for gave other labels than predict; stop only where the label is certain"
+    scores = pipeline.predict_for(texts, seeds, Reading(rejections=False), "fp32")
+    if not alike(Prediction(first.probs), Prediction(scores.probs)) or (scores.rejected & ~first.rejected).any():
+        return "without rejections, predict_for gave other scores than predict, or rejected more; leave out only those"
+    return None
 
 
 def _reloading_problem(reloaded: Pipeline, texts: Sequence[str], first: Prediction) -> str | None:

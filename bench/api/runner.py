@@ -21,7 +21,7 @@ from bench.reporting.summary import summarise
 from bench.reporting.terminal import show_plan
 from bench.scheduler.backlog import Backlog
 from bench.scheduler.cluster import Cluster, connected
-from bench.scheduler.hardware import Hardware, choose_hardware
+from bench.scheduler.hardware import Hardware, choose_hardware, workers_per_gpu
 from bench.scheduler.pool import Pool, local_places, run_here
 from bench.scheduler.shipping import plugin_files
 from bench.store.claims import JobClaim
@@ -101,19 +101,20 @@ class Runner:
             if self._files is None:
                 run_here(backlog, self._results, hardware.devices[0])
             else:
-                Pool(backlog, places, watcher, self._workers.time_limit).run()
+                Pool(backlog, places, watcher, self._workers.time_limit, hardware).run()
         return writer.cells()
 
     @contextmanager
     def _hardware(self) -> Iterator[tuple[Hardware, Cluster | None]]:
         workers = self._workers
+        per_gpu = workers_per_gpu(self._pending)
         if not self._pending:
             yield Hardware(("cpu",), 1), None
         elif workers.ray:
-            with connected(workers.ray, workers.device, workers.count) as cluster:
+            with connected(workers.ray, workers.device, workers.count, per_gpu) as cluster:
                 yield cluster.hardware, cluster
         else:
-            yield choose_hardware(workers.device, 1 if self._files is None else workers.count), None
+            yield choose_hardware(workers.device, 1 if self._files is None else workers.count, per_gpu), None
 
     def _show_plan(self, console: Console, hardware: Hardware, detailed: bool) -> list[Reused]:
         """Show the plan, less the records that can be reused, and give those."""

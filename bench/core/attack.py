@@ -16,6 +16,7 @@ from bench.core.context import Context
 from bench.core.options import Options as BaseOptions
 from bench.core.options import quiet_field
 from bench.core.prediction import Prediction
+from bench.core.reading import Screen
 from bench.core.record import ExampleRecord
 from bench.core.source import source_version
 from bench.core.text import Edit, Text
@@ -66,6 +67,8 @@ class Probe:
     """Further queries that the published algorithm makes without reading the answers. Charged, never computed."""
     candidates: bool = False
     """True if the texts try out real replacements, as opposed to, say, [UNK] variants."""
+    rejections: bool = True
+    """False if the search does not read which texts were rejected, which saves a defense such as RMLM a pass."""
 
 
 class Proposal:
@@ -233,6 +236,8 @@ class Attack(Method):
         """Average this many draws for each query. All are charged."""
         calibrate: bool = quiet_field(False)
         """Soften saturated scores, by a temperature taken from the clean text's."""
+        screen: Screen = quiet_field("off")
+        """Search on estimates: in bf16 or int8, and from few draws. Verdicts stay exact. auto suits the device."""
 
         def edit_limit(self, words: int) -> float:
             """How many words may be changed in a text that has `words`. Infinity if there is no limit."""
@@ -249,6 +254,8 @@ class Attack(Method):
         """Why this attack cannot be used with the setting's victim, or None if it can."""
         if self.access == "gradients" and not self.setting.victim.has_gradients():
             return f"{self.name} needs a victim with gradients, not {self.setting.victim.name}"
+        if self.options.screen in ("bf16", "int8") and "transformer" not in self.setting.victim.traits:
+            return f"screen={self.options.screen} needs a transformer victim, not {self.setting.victim.name}"
         return super().inapplicable()
 
     def load(self, context: Context) -> None:

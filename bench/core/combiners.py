@@ -11,6 +11,8 @@ from bench.core.prediction import Prediction
 
 #: The name of a way to combine draws. `combine_draws` describes each.
 Combiner = Literal["vote", "vote-or-mean", "winner", "probability", "mean-logit", "unit-logit", "confidence"]
+#: Those under which a class with the most votes wins.
+VOTING_COMBINERS = ("vote", "vote-or-mean", "winner")
 
 _Scores = NDArray[np.floating]
 

@@ -12,8 +12,9 @@ from bench.core.gradients import EditScores, GradientQuery
 from bench.core.hashing import derive_seed, digest
 from bench.core.pairs import PAIR_SEPARATOR, join_pair, split_pair
 from bench.core.prediction import Prediction
+from bench.core.reading import Reading
 from bench.core.resource import Resource
-from bench.core.source import code_version
+from bench.core.source import code_version, is_built_in
 from bench.core.stage import Stage, TrainVictim
 from bench.core.straight_through import straight_through
 from bench.core.victim import Victim
@@ -54,6 +55,22 @@ class Defense(Method):
             The probabilities of the classes for each text, and which texts are rejected.
         """
         return self.victim.predict(apply_rewrite(self, texts, seeds))
+
+    def predict_for(self, texts: Sequence[str], seeds: Sequence[int], reading: Reading) -> Prediction:
+        """Classify texts for a caller that needs less than `predict` gives. It only saves time.
+
+        Only Parrybench's own versions are called, as `EnsembleDefense`'s is: a plug-in that could tell a search from a
+        verdict could mislead one of them. Nor is one called in a subclass that overrides `predict`.
+
+        Args:
+            texts: A batch of texts, as for `predict`.
+            seeds: One for each text.
+            reading: What the caller needs.
+
+        Returns:
+            An answer that agrees with that of `predict` as far as `reading` asks. By default it is that answer.
+        """
+        return self.predict(texts, seeds)
 
     def rewrite(self, texts: Sequence[str], seeds: Sequence[int]) -> Sequence[str]:
         """Change texts before the victim sees them. A defense that does no more can stand in front of another.
@@ -139,6 +156,18 @@ class Defense(Method):
     def defines(cls, method: str) -> bool:
         """Whether this class overrides the method of `Defense` that has this name."""
         return getattr(cls, method) is not getattr(Defense, method)
+
+
+def has_shortcuts(defense: Defense) -> bool:
+    """Whether it has a built-in `predict_for` that was written for its own `predict`, and not for a base class's."""
+    if vars(defense).keys() & {"predict", "predict_for"}:
+        return False
+    for cls in type(defense).__mro__:
+        if "predict_for" in vars(cls):
+            return cls is not Defense and is_built_in(cls)
+        if "predict" in vars(cls):
+            break
+    return False
 
 
 def with_wrapped(defenses: Iterable[Defense]) -> list[Defense]:

@@ -7,17 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.certificate import Certificate, vote_lower_bound
-from bench.core.combiners import Combiner, combine_draws
+from bench.core.combiners import VOTING_COMBINERS, Combiner, combine_draws
 from bench.core.defense import Defense
+from bench.core.early_stopping import FIRST_ESTIMATE_DRAWS, estimate_by_few_draws, vote_until_settled
 from bench.core.gradients import EditScores, GradientQuery
 from bench.core.hashing import derive_seed
 from bench.core.pairs import join_pair, split_pair
 from bench.core.prediction import Prediction
+from bench.core.reading import Reading
 from bench.core.straight_through import straight_through
-from bench.core.victim import Victim
+from bench.core.victim import TokenIds, Victim
 
 #: A function like `EnsembleDefense.perturb`.
 Perturb = Callable[[str, int, np.random.Generator], Sequence[str]]
+_Answer = Callable[[Sequence[str], Sequence[int]], Prediction]
 
 DEFAULT_DRAWS = 16  # ours, after DNE
 DEFAULT_GRADIENT_DRAWS = 4  # ours
@@ -86,6 +89,19 @@ class EnsembleDefense(Defense):
             copies += perturbed_copies(self.perturb, text, count, np.random.default_rng(seed), self.setting.pairs)
         return copies
 
+    def draw_rows(self, texts: Sequence[str], seeds: Sequence[int], count: int) -> list[TokenIds]:
+        """Tokenise the `copies`. Override it if their token ids can be drawn without making the strings.
+
+        Args:
+            texts: Texts, or sentence pairs.
+            seeds: One for each text.
+            count: How many copies to make of each.
+
+        Returns:
+            The token ids of each copy, in the order of `copies`.
+        """
+        return self.victim.encode(self.copies(texts, seeds, count))
+
     def draw_logits(self, texts: Sequence[str], seeds: Sequence[int], count: int) -> NDArray[np.floating]:
         """Classify each text several times. By default the victim classifies its `copies`.
 
@@ -97,13 +113,11 @@ class EnsembleDefense(Defense):
         Returns:
             Logits (texts × draws × classes), or log-probabilities from a victim that shows no logits.
         """
-        copies = self.copies(texts, seeds, count)
-        shows_logits = type(self.victim).logits is not Victim.logits
         logits: NDArray[np.floating]
-        if shows_logits:
-            logits = self.victim.logits(self.victim.encode(copies))
+        if self._victim_shows_logits:
+            logits = self.victim.logits(self.draw_rows(texts, seeds, count))
         else:
-            logits = self.victim.predict(copies).log_probs()
+            logits = self.victim.predict(self.copies(texts, seeds, count)).log_probs()
         return logits.reshape(len(texts), count, -1)
 
     def predict(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
@@ -116,13 +130,62 @@ class EnsembleDefense(Defense):
         Returns:
             The probabilities of the classes for each text.
         """
-        batch_size = max(1, DRAWS_PER_BATCH // self.draws)
+        return self._in_batches(self._combine_all_draws, texts, seeds, self.draws)
+
+    def predict_for(self, texts: Sequence[str], seeds: Sequence[int], reading: Reading) -> Prediction:
+        """Classify only as many draws as the caller needs.
+
+        Args:
+            texts: A batch of texts.
+            seeds: One for each text.
+            reading: If it is not exact, a few draws answer for each text on which they clearly agree. If it has no
+                scores, a vote ends once the draws that are left could not change its winner.
+
+        Returns:
+            The combination of the draws that were classified.
+        """
+        if not reading.exact and self.draws >= 2 * FIRST_ESTIMATE_DRAWS:
+            return self._in_batches(self._estimate, texts, seeds, FIRST_ESTIMATE_DRAWS)
+        draws_rows = self._victim_shows_logits and type(self).draw_logits is EnsembleDefense.draw_logits
+        if not reading.scores and draws_rows and self.combiner in VOTING_COMBINERS:
+            return self._in_batches(self._vote_until_settled, texts, seeds, self.draws)
+        return self.predict(texts, seeds)
+
+    @property
+    def _victim_shows_logits(self) -> bool:
+        return type(self.victim).logits is not Victim.logits
+
+    def _in_batches(self, answer: _Answer, texts: Sequence[str], seeds: Sequence[int], draws: int) -> Prediction:
+        batch_size = max(1, DRAWS_PER_BATCH // draws)
         parts = [Prediction.empty(len(self.setting.classes))] if not texts else []
         for start in range(0, len(texts), batch_size):
             batch = slice(start, start + batch_size)
-            logits = self.draw_logits(texts[batch], seeds[batch], self.draws)
-            parts.append(combine_draws(logits, self.combiner))
+            parts.append(answer(texts[batch], seeds[batch]))
         return Prediction.join(parts)
+
+    def _combine_all_draws(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        return combine_draws(self.draw_logits(texts, seeds, self.draws), self.combiner)
+
+    def _vote_until_settled(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        rows = self.draw_rows(texts, seeds, self.draws)
+
+        def draw(indices: Sequence[int], start: int, stop: int) -> NDArray[np.floating]:
+            chosen = [row for index in indices for row in rows[index * self.draws + start : index * self.draws + stop]]
+            return self.victim.logits(chosen).reshape(len(indices), stop - start, -1)
+
+        return vote_until_settled(draw, len(texts), self.draws, self.combiner)
+
+    def _estimate(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        def draw(indices: Sequence[int], start: int, stop: int) -> NDArray[np.floating]:
+            # The first draws take the query's own seed, which saves deriving one for most texts.
+            stage_seeds = [derive_seed(seeds[index], start) if start else seeds[index] for index in indices]
+            return self.draw_logits([texts[index] for index in indices], stage_seeds, stop - start)
+
+        estimate, unclear = estimate_by_few_draws(draw, len(texts), self.draws, self.combiner)
+        if unclear:
+            answer = self.predict([texts[index] for index in unclear], [seeds[index] for index in unclear])
+            estimate.probs[unclear] = answer.probs
+        return estimate
 
     def count_votes(self, text: str, label: int, seed: int, draws: int) -> int:
         """Count a class's votes for a certificate, in draws that are independent of the answer under the same seed.

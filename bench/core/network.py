@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 
@@ -77,4 +79,21 @@ def pad(rows: Sequence[Sequence[int]], padding_id: int, device: torch.device | s
     mask = np.arange(lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, padding_id, dtype=np.int64)
     ids[mask] = np.fromiter(chain.from_iterable(rows), dtype=np.int64, count=lengths.sum())
-    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+    return to_device(ids, device), to_device(mask, device)
+
+
+def to_device(array: NDArray[Any], device: torch.device | str) -> Tensor:
+    """Make a tensor of an array, without waiting for the work that a GPU has yet to do.
+
+    Args:
+        array: The values. On the CPU the tensor shares their memory.
+        device: Where the tensor is wanted.
+
+    Returns:
+        The tensor.
+    """
+    tensor = torch.from_numpy(array)
+    if torch.device(device).type == "cuda" and torch.cuda.is_initialized():
+        # A copy from ordinary memory would wait. PyTorch keeps the pinned one until the GPU has read it.
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

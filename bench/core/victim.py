@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bench.core.component import Component
 from bench.core.gradients import EditScores, GradientQuery
 from bench.core.prediction import Prediction
+from bench.core.reading import Arithmetic, Screen
 from bench.core.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -72,6 +73,26 @@ class Victim(Component):
             NotImplementedError: If this victim does not read token ids.
         """
         raise NotImplementedError(f"{type(self).__name__} must define predict(self, texts), or encode and logits")
+
+    def prepare_texts(self, texts: Sequence[str]) -> None:
+        """Tokenise ahead the texts that a training will `encode` in every epoch. This is optional.
+
+        Args:
+            texts: The texts, which take the place of any earlier ones.
+        """
+
+    def encode_masked(self, words: Sequence[str], is_kept: NDArray[np.bool_]) -> list[TokenIds]:
+        """Tokenise copies of a single text in which some words are masked.
+
+        Args:
+            words: The text's words, none of which holds white space.
+            is_kept: Copies × words. Where it is false, `mask_token` takes the word's place.
+
+        Returns:
+            What `encode` makes of each copy, with its words joined by spaces.
+        """
+        copies = np.where(is_kept, np.array(words, dtype=object), self.mask_token)
+        return self.encode([" ".join(copy) for copy in copies.tolist()])
 
     def logits(self, rows: Sequence[TokenIds]) -> NDArray[np.float32]:
         """Run the network in evaluation mode.
@@ -156,6 +177,17 @@ class Victim(Component):
         Answers may be cached within it too.
         """
         yield
+
+    def screening_arithmetic(self, screen: Screen) -> Arithmetic:
+        """Choose the arithmetic in which an attack searches, once the victim is loaded.
+
+        Args:
+            screen: The attack's option of that name.
+
+        Returns:
+            "bf16" or "int8" if the victim can narrow its arithmetic so. "fp32" means that it computes as always.
+        """
+        return "fp32"
 
     def flops(self) -> float:
         """Roughly the floating-point operations of classifying one text. It only feeds estimates of time."""

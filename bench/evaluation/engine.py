@@ -11,12 +11,14 @@ from bench.core.attack import Attack, Consult, Helper
 from bench.core.dataset import Example
 from bench.core.errors import VictimUnavailable, format_with_location
 from bench.core.prediction import Prediction
+from bench.core.reading import EVERYTHING, Arithmetic, Reading
 from bench.core.record import ExampleRecord
 from bench.core.source import source_version
 from bench.evaluation.gradients import Differentiate, answer_gradients
 from bench.evaluation.pairs import with_first_text
 from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.queries import Query
+from bench.evaluation.screening import Screening
 from bench.evaluation.trial import Conditions, Recheck, Step, Trial
 from bench.victims.similarity import SentenceSimilarity
 
@@ -54,12 +56,17 @@ def map_isolating_errors(
 
 
 def answer_queries(pipeline: Pipeline, queries: Sequence[Query]) -> list[Prediction]:
-    """The defense's answer to each query, from one call."""
+    """The defense's answer to each query, from one call. All are answered in the first one's way."""
     texts = [text for query in queries for text in query.texts]
     seeds = [seed for query in queries for seed in query.seeds]
-    answer = pipeline.predict(texts, seeds)
+    answer = pipeline.predict_for(texts, seeds, *_way_of(queries[0], pipeline))
     bounds = accumulate((len(query.texts) for query in queries), initial=0)
     return [answer[start:end] for start, end in pairwise(bounds)]
+
+
+def _way_of(query: Query, pipeline: Pipeline) -> tuple[Reading, Arithmetic]:
+    """What queries must share to be answered in one call."""
+    return query.reading if pipeline.has_shortcuts else EVERYTHING, query.arithmetic
 
 
 def consult(helper: Helper, memory: HelperMemory | None, lists: Sequence[Sequence[Any]]) -> list[list[Any]]:
@@ -131,7 +138,9 @@ def run_attack(
     """
     threat = attack.setting.threat
     similarity = None if threat.options.min_similarity is None else SentenceSimilarity(device=device)
-    conditions = Conditions(attack, threat, pipeline, seed, similarity, threat.parts(), load_afresh is not None)
+    screening = Screening.choose(attack.options.screen, pipeline)
+    can_recheck = load_afresh is not None
+    conditions = Conditions(attack, threat, pipeline, seed, similarity, threat.parts(), can_recheck, screening)
     fresh_pipeline = cache(load_afresh) if load_afresh else None
     waiting = iter(examples)
     running: list[_RunningTrial] = []
@@ -172,18 +181,20 @@ def run_attack(
 def _answer_round(
     running: Sequence[_RunningTrial], pipeline: Pipeline, memory: HelperMemory | None
 ) -> dict[_RunningTrial, Any]:
-    """One call of the defense and one of each helper, answering what every trial waits for."""
-    queries: dict[_RunningTrial, Query] = {}
+    """One call of the defense for each way of answering, and one of each helper, for all that the trials wait for."""
+    queries: dict[tuple[Reading, Arithmetic], dict[_RunningTrial, Query]] = defaultdict(dict)
     questions: dict[Helper, dict[_RunningTrial, Sequence[Any]]] = defaultdict(dict)
     for trial in running:
         step = trial.waiting_for
         if isinstance(step, Query):
-            queries[trial] = step
+            queries[_way_of(step, pipeline)][trial] = step
         elif isinstance(step, Consult):
             questions[step.helper][trial] = step.questions
 
-    predictions = map_isolating_errors(partial(answer_queries, pipeline), list(queries.values()))
-    answers: dict[_RunningTrial, Any] = dict(zip(queries, predictions, strict=True))
+    answers: dict[_RunningTrial, Any] = {}
+    for alike in queries.values():
+        predictions = map_isolating_errors(partial(answer_queries, pipeline), list(alike.values()))
+        answers.update(zip(alike, predictions, strict=True))
     for helper, by_trial in questions.items():
         replies = map_isolating_errors(partial(consult, helper, memory), list(by_trial.values()))
         answers.update(zip(by_trial, replies, strict=True))

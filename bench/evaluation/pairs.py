@@ -46,7 +46,7 @@ def with_whole_texts(record: ExampleRecord) -> ExampleRecord:
 
 
 def _prefixed_query(query: Query, prefix: str) -> Query:
-    return Query([prefix + text for text in query.texts], query.seeds)
+    return query._replace(texts=[prefix + text for text in query.texts])
 
 
 def _prefixed_gradient_query(query: GradientQuery, prefix: str) -> GradientQuery:

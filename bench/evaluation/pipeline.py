@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from bench.core.defense import Defense, apply_rewrite
+from bench.core.defense import Defense, apply_rewrite, has_shortcuts
 from bench.core.gradients import EditScorer, EditScores, GradientQuery, checked_scores
 from bench.core.hashing import derive_seed
 from bench.core.prediction import Prediction, checked
+from bench.core.reading import EVERYTHING, Arithmetic, Reading
 from bench.core.straight_through import straight_through
+from bench.victims.arithmetic import screening_in
 
 
 def is_randomized(defenses: Sequence[Defense]) -> bool:
@@ -23,6 +25,7 @@ class Pipeline:
         self.parts = parts
         *self.fronts, self.last = parts
         self.randomized = is_randomized(parts)
+        self.has_shortcuts = has_shortcuts(self.last)
         self.classes = len(self.last.setting.classes)
         self.pairs = self.last.setting.pairs
         #: Told how many texts each call is about to answer.
@@ -32,6 +35,19 @@ class Pipeline:
         """The stack's answer to each text under its seed. A malformed answer raises."""
         self.on_call(len(texts))
         answer = self.last.predict(self._through_fronts(texts, seeds), list(seeds))
+        return checked(answer, len(texts), self.classes)
+
+    def predict_for(
+        self, texts: Sequence[str], seeds: Sequence[int], reading: Reading, arithmetic: Arithmetic
+    ) -> Prediction:
+        """As much of that answer as `reading` asks for, with the transformers behind the fronts in `arithmetic`."""
+        if reading == EVERYTHING and arithmetic == "fp32":
+            return self.predict(texts, seeds)
+        self.on_call(len(texts))
+        rewritten = self._through_fronts(texts, seeds)
+        predict = partial(self.last.predict_for, reading=reading) if self.has_shortcuts else self.last.predict
+        with screening_in(arithmetic):
+            answer = predict(rewritten, list(seeds))
         return checked(answer, len(texts), self.classes)
 
     def edit_scores(self, queries: Sequence[GradientQuery]) -> list[EditScores]:

@@ -72,10 +72,10 @@ class SearchRun:
         self._referee = referee
         self._client = client
         if attack.access == "labels":
-            client.hide_scores(target.label)
+            client.hide_scores()
         self.gradients = GradientClient(target, client.stream)
         self._needs_confirmation = needs_confirmation
-        self._confirmer = Confirmer(target.label, client.stream)
+        self._confirmer = Confirmer(target.label, client.stream, client.screening)
         self._classes = len(attack.setting.classes)
         self._draws = attack.options.eot
         #: The queries of the algorithm so far. Each is charged `eot` times.
@@ -153,7 +153,7 @@ class SearchRun:
         answers = [Prediction.empty(self._classes)]
         for start in range(0, count, size):
             texts = probe.texts[start : start + size]
-            answer = yield from self._client.ask(texts, self._queries)
+            answer = yield from self._client.ask(texts, self._queries, rejections=probe.rejections)
             answers.append(answer)
             self._queries += len(texts)
             if probe.candidates:
@@ -181,7 +181,7 @@ class SearchRun:
         done = 0
         while done < len(candidates):
             chunk = candidates[done : done + min(1 + done // 4, MAX_LOOKAHEAD)]
-            indices, answer = yield from self._try(chunk, remember=True)
+            indices, answer = yield from self._try(chunk)
             rows = [done + index for index in indices]
             probs[rows] = answer.probs
             rejected[rows] = answer.rejected
@@ -199,7 +199,7 @@ class SearchRun:
         best: list[Scored] = []
         size = MIN_SWEEP_TEXTS
         while chunk := list(islice(layer, self._texts_per_round(size))):
-            indices, answer = yield from self._try(chunk, remember=False)
+            indices, answer = yield from self._try(chunk, is_sweep=True)
             margins = self._target.margins(answer).tolist()
             scored = [Scored(margin, chunk[index]) for index, margin in zip(indices, margins, strict=True)]
             best += scored
@@ -212,9 +212,12 @@ class SearchRun:
         return _best(best, sweep.keep)
 
     def _try(
-        self, candidates: Sequence[Candidate], remember: bool
+        self, candidates: Sequence[Candidate], is_sweep: bool = False
     ) -> Generator[Wait, Any, tuple[list[int], Prediction]]:
-        """Send the legal candidates and judge their hits. Gives their places and their answers."""
+        """Send the legal candidates and judge their hits. Gives their places and their answers.
+
+        A sweep's answers are not cached, and only their margins are read.
+        """
         legal = yield from self._referee.legal_indices(candidates)
         self._note_illegal(candidates, legal)
         if not self.had_candidates:
@@ -224,7 +227,7 @@ class SearchRun:
         if affordable:
             texts = [self._referee.text_of(candidates[index]) for index in affordable]
             first = self._queries
-            answer = yield from self._client.ask(texts, first, remember)
+            answer = yield from self._client.ask(texts, first, remember=not is_sweep, rejections=not is_sweep)
             for row, predicted in self._wrong_answers(answer):
                 self._queries = first + row + 1
                 yield from self._judge(Hit(candidates[affordable[row]], texts[row], predicted, self.charged))

@@ -17,6 +17,7 @@ from bench.evaluation.gradients import Differentiate
 from bench.evaluation.pipeline import Pipeline
 from bench.evaluation.queries import Query, QueryClient
 from bench.evaluation.referee import Referee
+from bench.evaluation.screening import NO_SCREENING, Screening
 from bench.evaluation.search import SearchRun
 
 MAX_REPLAYED_TEXTS = 3  # of the undefended victim's, each of which gets a vote; ours
@@ -47,10 +48,11 @@ class Conditions:
     parts: Mapping[str, ThreatModel] = field(default_factory=dict)
     #: Whether a freshly loaded defense is at hand.
     can_recheck: bool = False
+    screening: Screening = NO_SCREENING
 
 
 def clean_seed(seed: int, example: Example) -> int:
-    """The seed of an example's clean query, which clean accuracy and every attack's screening share."""
+    """The seed of an example's clean query, which clean accuracy and every attack share."""
     return derive_seed("clean", seed, example.id)
 
 
@@ -91,19 +93,18 @@ class Trial:
         referee = Referee(conditions.attack, conditions.threat, self._text, conditions.similarity)
         target = self._target(referee, self._baseline)
 
-        screening = yield from client.ask_raw([example.text], [clean_seed(conditions.seed, example)])
-        passes_screening = bool(screening.labels[0] == example.label)
-        self.record.correct = yield from self._is_correct(passes_screening)
+        clean = yield from client.ask_raw([example.text], [clean_seed(conditions.seed, example)])
+        first_draw_is_right = bool(clean.labels[0] == example.label)
+        self.record.correct = yield from self._is_correct(first_draw_is_right)
         yield from self._ask_fixed_candidate(target, referee, client)
-        if not (passes_screening or self.record.correct):
+        if not (first_draw_is_right or self.record.correct):
             return
 
-        if conditions.attack.options.calibrate:
-            client.calibrate(screening)
+        yield from self._adjust_to_clean_answer(client, clean)
         self._search = search = SearchRun(conditions.attack, target, referee, client, self.record.correct)
         yield from search.steps()
         self._note_search(search)
-        if passes_screening:
+        if first_draw_is_right:
             self._note_first_hit(search, referee)
         if not self.record.correct:
             return
@@ -113,7 +114,7 @@ class Trial:
             yield from self._note_survival(search, client)
         else:
             self._note_defeat(confirmed, search, referee)
-            yield from self._search_parts(confirmed, screening)
+            yield from self._search_parts(confirmed, clean)
 
     def failed(self, message: str) -> ExampleRecord:
         """The record of a trial that an error ended."""
@@ -126,7 +127,14 @@ class Trial:
     def _new_client(self, stream: int) -> QueryClient:
         conditions = self._conditions
         sampled_except = self._example.text if conditions.can_recheck else None
-        return QueryClient(conditions.pipeline, stream, conditions.attack.options.eot, sampled_except)
+        draws = conditions.attack.options.eot
+        label = self._example.label
+        return QueryClient(conditions.pipeline, label, stream, draws, conditions.screening, sampled_except)
+
+    def _adjust_to_clean_answer(self, client: QueryClient, clean: Prediction) -> Steps:
+        if self._conditions.attack.options.calibrate:
+            client.calibrate(clean)
+        yield from client.gauge_screening(self._example.text, clean)
 
     def _target(self, referee: Referee, baseline: ExampleRecord | None) -> Target:
         return Target(
@@ -140,9 +148,9 @@ class Trial:
             baseline=baseline,
         )
 
-    def _is_correct(self, passes_screening: bool) -> verdict.Voting:
+    def _is_correct(self, first_draw_is_right: bool) -> verdict.Voting:
         if not self._conditions.pipeline.randomized:
-            return passes_screening
+            return first_draw_is_right
         # The same draws under every attack, so that a defense's cells agree on it.
         stream = derive_seed("clean vote", self._conditions.seed, self._example.id)
         return (yield from verdict.is_correct(self._example.text, self._example.label, stream))
@@ -175,7 +183,7 @@ class Trial:
                 return text
         return search.confirmed
 
-    def _search_parts(self, confirmed: str, screening: Prediction) -> Steps:
+    def _search_parts(self, confirmed: str, clean: Prediction) -> Steps:
         """The result under each part of the threat. A part that does not hold the hit gets a search of its own."""
         conditions = self._conditions
         for name, part in conditions.parts.items():
@@ -184,8 +192,7 @@ class Trial:
                 self.record.by_source[name] = confirmed
                 continue
             client = self._new_client(derive_seed("part", name, conditions.seed, self._example.id))
-            if conditions.attack.options.calibrate:
-                client.calibrate(screening)
+            yield from self._adjust_to_clean_answer(client, clean)
             target = self._target(referee, _within_part(self._baseline, name, referee))
             target = replace(target, transferred=[_within_part(r, name, referee) or r for r in self._transferred])
             search = SearchRun(conditions.attack, target, referee, client, needs_confirmation=True)
@@ -230,7 +237,7 @@ class Trial:
         record = self.record
         record.exact = search.swept_whole_ball and not self._conditions.pipeline.randomized
         record.by_source = dict.fromkeys(self._conditions.parts)
-        sample = client.sample()
+        sample = yield from client.sample()
         if sample is not None:
             query, answer = sample
             record.reproduced = alike(answer, (yield Recheck(query)), RECHECK_TOLERANCE)

@@ -7,7 +7,9 @@ from collections.abc import Generator
 from typing import Any, NamedTuple
 
 from bench.core.hashing import derive_seed, seed_series
+from bench.core.reading import Reading
 from bench.evaluation.queries import Query
+from bench.evaluation.screening import NO_SCREENING, Screening
 
 # All of these are ours. A text that errs on 30% of its draws wins one vote in a hundred.
 MAX_DRAWS = 31  # in one vote
@@ -49,10 +51,11 @@ class Confirmer:
     """Judges the hits of one search. Few get a vote, since among many votes luck would win one.
 
     A hit is screened first, on draws of its own. Screening is part of choosing the text, so its draws never count
-    in the vote.
+    in the vote, and may be estimates if the search's own are.
     """
 
-    def __init__(self, label: int, stream: int) -> None:
+    def __init__(self, label: int, stream: int, screening: Screening = NO_SCREENING) -> None:
+        self._screening = screening
         self._label = label
         self._stream = stream
         self._outvoted: set[str] = set()
@@ -75,21 +78,31 @@ class Confirmer:
     def _passes_screening(self, text: str, position: int) -> Voting:
         stream = derive_seed("screen", self._stream, position)
         needed_lead = FIRST_SCREENING_LEAD + SCREENING_LEAD_STEP * len(self._outvoted)
-        tally = yield from _draw(text, self._label, stream, -SCREENING_DEFICIT, needed_lead, rejections_abstain=True)
+        tally = yield from _draw(
+            text, self._label, stream, -SCREENING_DEFICIT, needed_lead, rejections_abstain=True, means=self._screening
+        )
         # A text that is mostly rejected runs out of draws before it can build up a lead.
         is_mostly_wrong = tally.drawn == MAX_DRAWS and tally.against > 2 * tally.right
         return tally.lead >= needed_lead or is_mostly_wrong
 
 
 def _draw(
-    text: str, label: int, stream: int, lowest_lead: int, highest_lead: int, rejections_abstain: bool
+    text: str,
+    label: int,
+    stream: int,
+    lowest_lead: int,
+    highest_lead: int,
+    rejections_abstain: bool,
+    means: Screening = NO_SCREENING,
 ) -> Generator[Query, Any, _Tally]:
     """Draw until the lead reaches either bound, or `MAX_DRAWS` are made."""
+    reading = Reading(scores=False, exact=not means.is_on)
     tally = _Tally()
     while lowest_lead < tally.lead < highest_lead and tally.drawn < MAX_DRAWS:
         # The fewest draws that could end the vote, so that none is wasted.
         count = min(tally.lead - lowest_lead, highest_lead - tally.lead, MAX_DRAWS - tally.drawn)
-        answer = yield Query([text] * count, seed_series(stream, tally.drawn, count).tolist())
+        seeds = seed_series(stream, tally.drawn, count).tolist()
+        answer = yield Query([text] * count, seeds, reading, means.arithmetic)
         right = int((answer.labels == label).sum())
         against = int(answer.fooled(label).sum()) if rejections_abstain else count - right
         tally = _Tally(tally.right + right, tally.against + against, tally.drawn + count)

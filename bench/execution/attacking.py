@@ -11,6 +11,7 @@ from bench.evaluation.engine import consult, run_attack
 from bench.evaluation.flags import Flag
 from bench.evaluation.language import is_english
 from bench.evaluation.pipeline import Pipeline
+from bench.evaluation.screening import Screening
 from bench.execution.context import LoadContext, frozen_pipeline, load_attack
 from bench.execution.records import Progress, collect_records
 from bench.execution.workspace import Workspace
@@ -54,6 +55,7 @@ def attack_examples(job: AttackJob, workspace: Workspace) -> JobResult:
                 device=workspace.device,
             )
 
+        screening = Screening.choose(job.attack.options.screen, pipeline)
         attacked = collect_records(ExampleRecord, examples, compute, workspace.folder, progress)
 
     if shard is None:
@@ -65,6 +67,7 @@ def attack_examples(job: AttackJob, workspace: Workspace) -> JobResult:
         status="failed" if attacked.error else "done",
         error=attacked.error,
         seconds=attacked.seconds,
+        hardware=str(screening),
         flags=_language_flags(job),
     )
 

@@ -101,6 +101,8 @@ def _run_catching_errors(job: Job, workspace: Workspace) -> JobResult:
         result = JobResult(title=job.title, status="failed", error=format_with_location(error))
         with suppress(OSError):
             write_text(workspace.folder.scratch / "traceback.txt", traceback.format_exc())
+    if result.hardware:  # how the job used it
+        hardware += f", {result.hardware}"
     return result.model_copy(update={"hardware": hardware, "versions": versions})
 
 

@@ -16,7 +16,7 @@ from bench.datasets.user import UserData
 from bench.planning.jobs import Job
 from bench.scheduler.connection import ray_session
 from bench.scheduler.hardware import Hardware
-from bench.scheduler.messages import Listener, NodeLost, Order, Setup, parse_event
+from bench.scheduler.messages import Listener, NodeLost, Order, Setup, Threads, parse_event
 from bench.scheduler.placement import Allocation, Node, allocate_workers
 from bench.scheduler.pool import Place
 from bench.scheduler.relay import Relay, Survey
@@ -33,20 +33,21 @@ _worker_ids = itertools.count()
 
 
 @contextmanager
-def connected(address: str, device: str, workers: int | None) -> Iterator["Cluster"]:
+def connected(address: str, device: str, workers: int | None, per_gpu: int = 1) -> Iterator["Cluster"]:
     """Give a cluster with its workers allocated, and release them afterwards.
 
     Args:
         address: HOST:PORT, `auto`, or `local` for a new cluster on this machine. An open connection is used instead.
         device: `auto`, `cpu` or `cuda`.
-        workers: How many. None means one for each GPU or, without any, up to four on each node.
+        workers: How many. None means `per_gpu` for each GPU or, without any, up to four on each node.
+        per_gpu: It is lowered on a node that has not CPUs for so many.
 
     Raises:
         InputError: There is no such cluster, or it cannot give those workers.
     """
     with ray_session(address) as ray:
         nodes = [Node.model_validate(entry) for entry in ray.nodes()]
-        cluster = Cluster(ray, allocate_workers(nodes, device, workers))
+        cluster = Cluster(ray, allocate_workers(nodes, device, workers, per_gpu))
         try:
             yield cluster
         finally:
@@ -165,8 +166,9 @@ class _RayWorker:
         self._poller = threading.Thread(target=self._poll_events, args=(allocation.node, listener), daemon=True)
         self._poller.start()
 
-    def send(self, order: Order) -> None:
-        self._relay.send.remote(order.to_line())
+    def send(self, message: Order | Threads) -> None:
+        assert isinstance(message, Order), "Ray has reserved each worker's cores, so none can be lent"
+        self._relay.send.remote(message.to_line())
 
     def stop(self) -> int:
         self._stopped.set()

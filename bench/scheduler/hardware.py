@@ -5,16 +5,25 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.core.errors import InputError
+from bench.core.source import is_built_in
+from bench.core.victim import Victim
 from bench.planning.jobs import Job
+from bench.resources.hub import BERT_BASE, HubModel
+from bench.victims.neural import NeuralVictim
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_CPU_WORKERS = 4  # ours, for each machine
+#: Ours. With a small model the host is the bottleneck, and one worker leaves most of a GPU idle.
+SMALL_MODEL_WORKERS_PER_GPU = 4
+
+_SMALL_MODEL_WIDTH = 384  # ours: MiniLM's
 
 # The names under /dev by which Linux shows a GPU's driver: NVIDIA's, AMD's (kfd) and that of WSL (dxg).
 _GPU_DRIVER_FILES = ("nvidia*", "nvgpu*", "nvhost*", "kfd", "dxg")
@@ -40,6 +49,8 @@ class Hardware:
     threads: int
     #: What runs the workers, if not this machine.
     cluster: str | None = None
+    #: The most threads that an attack may have once other workers are idle. 0 if it keeps its own.
+    max_threads: int = field(default=0, compare=False)
 
     def seconds(self, job: Job) -> float:
         """A rough estimate of how long the job takes one worker."""
@@ -70,12 +81,34 @@ def check_request(device: str, workers: int | None, time_limit: float | None = N
         raise InputError(f"The time limit must be a number of seconds above 0, not {time_limit}.")
 
 
-def choose_hardware(device: str, workers: int | None) -> Hardware:
+def workers_per_gpu(jobs: Sequence[Job]) -> int:
+    """How many workers share a GPU by default: several, if every model of the jobs is small."""
+    return SMALL_MODEL_WORKERS_PER_GPU if all(map(_has_only_small_models, jobs)) else 1
+
+
+def _has_only_small_models(job: Job) -> bool:
+    """Nothing is known of what a plug-in or a black box loads."""
+    chosen = [component.setting.chosen_victim for component in job.components]
+    victims = [part for part in (*job.components, *chosen) if isinstance(part, Victim)]
+    if not all(isinstance(victim, NeuralVictim) for victim in victims):
+        return False
+    if not all(is_built_in(type(component)) for component in (*job.components, *victims)):
+        return False
+    resources = [*job.resources, *(resource for victim in victims for resource in victim.resources())]
+    return all(_is_small(model) for model in resources if isinstance(model, HubModel) and model.weights)
+
+
+def _is_small(model: HubModel) -> bool:
+    return model.name != BERT_BASE and model.width() <= _SMALL_MODEL_WIDTH
+
+
+def choose_hardware(device: str, workers: int | None, per_gpu: int = 1) -> Hardware:
     """Share out this machine's GPUs and cores.
 
     Args:
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        workers: How many. None means one for each GPU or, without any, up to four.
+        workers: How many. None means `per_gpu` for each GPU or, without any, up to four.
+        per_gpu: It is lowered if there are not cores for so many.
 
     Returns:
         Workers that take the GPUs in turn, and share the cores equally. None has more threads than OMP_NUM_THREADS.
@@ -86,11 +119,12 @@ def choose_hardware(device: str, workers: int | None) -> Hardware:
     cores = _usable_cores()
     gpus = _gpus(device)
     if not workers:
-        workers = len(gpus) if gpus else min(cores, DEFAULT_MAX_CPU_WORKERS)
+        on_gpus = max(len(gpus), min(per_gpu * len(gpus), cores))
+        workers = on_gpus if gpus else min(cores, DEFAULT_MAX_CPU_WORKERS)
     choices = gpus or ["cpu"]
     devices = tuple(choices[index % len(choices)] for index in range(workers))
-    share = max(1, cores // workers)
-    return Hardware(devices, threads=min(share, _thread_limit() or share))
+    most = min(cores, _thread_limit() or cores)
+    return Hardware(devices, threads=min(max(1, cores // workers), most), max_threads=0 if gpus else most)
 
 
 def _usable_cores() -> int:

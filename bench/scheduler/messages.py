@@ -1,6 +1,7 @@
 """What the driver and a worker tell each other, each message as one line of JSON.
 
-The driver sends one `Setup`, and then an `Order` whenever the worker is idle. Events go the other way.
+The driver sends one `Setup`, and then an `Order` whenever the worker is idle. During an attack it may send
+`Threads`. Events go the other way.
 """
 
 import json
@@ -43,6 +44,12 @@ class Order(Message, frozen=True):
     cell: CellSpec
     key: str
     shard: Shard | None = None
+
+
+class Threads(Message, frozen=True):
+    """The attack that the worker is running should go on with so many threads."""
+
+    threads: int
 
 
 class Progressed(Message, frozen=True):

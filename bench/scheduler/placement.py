@@ -38,13 +38,14 @@ class Allocation:
         return "cuda:0" if self.gpus else "cpu"
 
 
-def allocate_workers(nodes: Sequence[Node], device: str, workers: int | None) -> list[Allocation]:
+def allocate_workers(nodes: Sequence[Node], device: str, workers: int | None, per_gpu: int = 1) -> list[Allocation]:
     """Give each worker a node, threads and a share of a GPU.
 
     Args:
         nodes: The cluster's nodes, dead ones included.
         device: `auto`, `cpu` or `cuda`.
-        workers: How many. None means one for each GPU or, without any, up to four on each node.
+        workers: How many. None means `per_gpu` for each GPU or, without any, up to four on each node.
+        per_gpu: It is lowered on a node that has not CPUs for so many.
 
     Raises:
         InputError: The cluster cannot give that. Ray itself would wait for ever.
@@ -57,7 +58,7 @@ def allocate_workers(nodes: Sequence[Node], device: str, workers: int | None) ->
         raise InputError("The Ray cluster has no GPU. Start its nodes with --num-gpus, or use --device cpu.")
     on_gpus = device != "cpu" and len(with_gpus) > 0
 
-    default_workers = {node: _default_workers(node, on_gpus) for node in (with_gpus if on_gpus else usable)}
+    default_workers = {node: _default_workers(node, on_gpus, per_gpu) for node in (with_gpus if on_gpus else usable)}
     openings = _fill_order(default_workers)
     if not workers:
         workers = max(1, sum(default_workers.values()))
@@ -74,8 +75,8 @@ def allocate_workers(nodes: Sequence[Node], device: str, workers: int | None) ->
     return [Allocation(node, threads, _gpu_share(node, workers_on[node]) if on_gpus else 0) for node in hosts]
 
 
-def _default_workers(node: Node, on_gpus: bool) -> int:
-    limit = int(node.gpus) if on_gpus else DEFAULT_MAX_CPU_WORKERS
+def _default_workers(node: Node, on_gpus: bool, per_gpu: int) -> int:
+    limit = per_gpu * int(node.gpus) if on_gpus else DEFAULT_MAX_CPU_WORKERS
     return min(int(node.cpus), limit)
 
 

@@ -11,9 +11,21 @@ from typing import Protocol, assert_never
 from bench.execution.execute import replan_and_execute
 from bench.execution.kept import KeptVictim
 from bench.planning.inputs import InputCache
+from bench.planning.jobs import AttackJob
 from bench.scheduler.backlog import Backlog, Task, Watcher
 from bench.scheduler.hardware import Hardware
-from bench.scheduler.messages import Event, Exited, Listener, NodeLost, Order, Printed, Progressed, Setup, TaskEnded
+from bench.scheduler.messages import (
+    Event,
+    Exited,
+    Listener,
+    NodeLost,
+    Order,
+    Printed,
+    Progressed,
+    Setup,
+    TaskEnded,
+    Threads,
+)
 from bench.scheduler.process import WorkerProcess
 from bench.store.folder import Results
 
@@ -24,8 +36,8 @@ _KILLED_STATUS = -9  # that of a process ended by SIGKILL, which Linux sends whe
 class Worker(Protocol):
     """A running worker, on this machine or another."""
 
-    def send(self, order: Order) -> None:
-        """Give it a task, without waiting."""
+    def send(self, message: Order | Threads) -> None:
+        """Give it a task, or other threads for its attack, without waiting."""
 
     def stop(self) -> int:
         """End its process, and return the exit status."""
@@ -66,6 +78,8 @@ class _Slot:
     generation: int = 0
     task: Task | None = None
     deadline: float = math.inf
+    #: The threads of idle workers that its task has been lent.
+    lent_threads: int = 0
 
     def stop_worker(self) -> int:
         worker = self.worker
@@ -91,9 +105,13 @@ class Pool:
         places: Where workers can run. One is started only when there is a task for it.
         watcher: Given the lines that workers print.
         time_limit: The seconds that each task may take, or None for no limit.
+        hardware: How many threads each worker has, and how many an attack may have.
     """
 
-    def __init__(self, backlog: Backlog, places: Sequence[Place], watcher: Watcher, time_limit: float | None) -> None:
+    def __init__(
+        self, backlog: Backlog, places: Sequence[Place], watcher: Watcher, time_limit: float | None, hardware: Hardware
+    ) -> None:
+        self._hardware = hardware
         self._backlog = backlog
         self._watcher = watcher
         self._time_limit = time_limit or math.inf
@@ -105,6 +123,7 @@ class Pool:
         try:
             while True:
                 self._assign_tasks()
+                self._lend_idle_threads()
                 busy = [slot for slot in self._slots if slot.task]
                 if not busy:
                     break
@@ -122,10 +141,22 @@ class Pool:
             if task is None:
                 return
             slot.task = task
+            slot.lent_threads = 0
             if slot.worker is None:
                 slot.worker = slot.place(self._listener_for(slot))
             slot.worker.send(Order(cell=task.job.spec, key=task.job.key, shard=task.shard))
             slot.deadline = monotonic() + self._time_limit
+
+    def _lend_idle_threads(self) -> None:
+        """Only attacks get them. With other threads a training would round otherwise, and a latency be flattered."""
+        own = self._hardware.threads
+        idle = own * sum(slot.task is None for slot in self._slots)
+        attacking = [slot for slot in self._slots if slot.task and isinstance(slot.task.job, AttackJob)]
+        for slot in attacking:
+            lent = max(0, min(idle // len(attacking), self._hardware.max_threads - own))
+            if slot.worker and lent != slot.lent_threads:
+                slot.lent_threads = lent
+                slot.worker.send(Threads(threads=own + lent))
 
     def _listener_for(self, slot: _Slot) -> Listener:
         generation = slot.generation

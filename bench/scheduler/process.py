@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import IO
 
 from bench.core.source import ROOT
-from bench.scheduler.messages import Exited, Listener, Message, Order, Printed, Setup, parse_event
+from bench.scheduler.messages import Exited, Listener, Message, Order, Printed, Setup, Threads, parse_event
 
 # `bench` is imported from where the driver has it, before the user's folders can shadow it.
 _BOOTSTRAP = (
@@ -71,8 +71,8 @@ class WorkerProcess:
         threading.Thread(target=self._report_exit, daemon=True).start()
         self._write(setup)
 
-    def send(self, order: Order) -> None:
-        self._write(order)
+    def send(self, message: Order | Threads) -> None:
+        self._write(message)
 
     def stop(self) -> int:
         assert self._process.stdin is not None

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import json
 import logging
 import os
 import queue
@@ -18,7 +19,7 @@ from bench.core.plugins import load_file, load_plugin
 from bench.execution.execute import replan_and_execute
 from bench.execution.kept import KeptVictim
 from bench.planning.inputs import InputCache
-from bench.scheduler.messages import Event, Order, Progressed, Setup, TaskEnded
+from bench.scheduler.messages import Event, Order, Progressed, Setup, TaskEnded, Threads
 from bench.store.folder import Results
 
 _MIN_SECONDS_BETWEEN_REPORTS = 0.2  # ours
@@ -35,14 +36,19 @@ def main() -> None:
     _log_to_stderr()
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_read_until_closed, args=(from_driver, lines), daemon=True).start()
-    runner = _OrderRunner(Setup.from_line(lines.get()), to_driver)
+    runner = _OrderRunner(Setup.from_line(lines.get()), to_driver, lines)
     while True:
-        runner.run(lines.get())
+        line = lines.get()
+        if "threads" not in json.loads(line):  # else it was meant for a task that has just ended
+            runner.run(line)
 
 
 class _OrderRunner:
-    def __init__(self, setup: Setup, to_driver: TextIO) -> None:
+    def __init__(self, setup: Setup, to_driver: TextIO, lines: queue.SimpleQueue[str]) -> None:
         self._setup = setup
+        self._lines = lines
+        #: The worker's own number of threads, while it has another.
+        self._own_threads: int | None = None
         self._to_driver = to_driver
         self._inputs = InputCache()
         self._kept_victim = KeptVictim()
@@ -58,6 +64,7 @@ class _OrderRunner:
             ended = TaskEnded(failed=not succeeded)
         except PLUGIN_ERRORS as exception:
             ended = TaskEnded(error=describe(exception), failed=True)
+        self._give_back_threads()
         gc.collect()  # frees this job's models, but for the kept victim, before the next one loads its own
         self._send(ended)
 
@@ -79,10 +86,24 @@ class _OrderRunner:
         )
 
     def _report_progress(self, share: float) -> None:
+        while not self._lines.empty():  # during a task the driver sends nothing else
+            self._use_threads(Threads.from_line(self._lines.get()).threads)
         now = time.monotonic()
         if now - self._last_report_time > _MIN_SECONDS_BETWEEN_REPORTS:
             self._last_report_time = now
             self._send(Progressed(share=share))
+
+    def _use_threads(self, count: int) -> None:
+        """OpenMP keeps the number for each calling thread, so the one that computes must set it."""
+        import torch
+
+        self._own_threads = self._own_threads or torch.get_num_threads()
+        torch.set_num_threads(count)
+
+    def _give_back_threads(self) -> None:
+        if self._own_threads:
+            self._use_threads(self._own_threads)
+            self._own_threads = None
 
     def _send(self, event: Event) -> None:
         self._to_driver.write(event.to_line() + "\n")

@@ -15,9 +15,10 @@ from bench.core.hashing import derive_seed, digest
 from bench.core.recipe import Recipe
 from bench.datasets.sampling import sample
 from bench.training.accumulation import Accumulator
-from bench.training.objective import Objective
+from bench.training.objective import Objective, reads_loss
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from torch.optim import Optimizer
 
 # A checkpoint follows each epoch, unless the work at stake is under both of these.
@@ -93,6 +94,7 @@ def fit(
     if validation is None:
         validation = sample(context.validation, recipe.train_rows, context.seed)
     module = objective.module.to(context.device)
+    objective.prepare(examples)
     trainer = _Trainer(context, objective, recipe, examples, name)
 
     folder = context.scratch()
@@ -152,14 +154,16 @@ class _Trainer:
 
         first_step = epoch * self._steps_per_epoch + 1
         last_step = (epoch + 1) * self._steps_per_epoch
-        losses = []
+        losses = {}
         for step, batch in enumerate(epoch_batches(self._examples, self._recipe, rng), start=first_step):
-            losses.append(self._take_step(step, batch, rng))
+            losses[step] = self._take_step(step, batch, rng)
             if len(losses) >= self._steps / _LOSS_CURVE_POINTS or step == last_step:
-                self._log(step, "loss", float(np.mean(losses)))
-                losses = []
+                # Reading a loss waits for the device, so it is put off until the curve needs it.
+                numbers = [_finite(float(loss), number) for number, loss in losses.items()]
+                self._log(step, "loss", float(np.mean(numbers)))
+                losses = {}
 
-    def _take_step(self, step: int, batch: Sequence[Example], rng: np.random.Generator) -> float:
+    def _take_step(self, step: int, batch: Sequence[Example], rng: np.random.Generator) -> float | Tensor:
         """Make optimiser step `step`, counted from 1, and give the batch's loss."""
         import torch
 
@@ -167,12 +171,13 @@ class _Trainer:
         for group, peak_rate in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak_rate * factor
         loss = self._compute_gradient(batch, rng)
-        if not math.isfinite(loss):
-            raise FloatingPointError(f"the loss became {loss} at step {step}; try a lower learning_rate")
+        if not isinstance(loss, torch.Tensor):
+            _finite(loss, step)
         if self._recipe.clip:
             torch.nn.utils.clip_grad_norm_(self._objective.module.parameters(), self._recipe.clip)
         self.optimizer.step()
-        self._objective.after_step(step, self._steps, loss)
+        if reads_loss(self._objective):
+            self._objective.after_step(step, self._steps, float(loss))
         self._context.progress(step, self._steps)
         return loss
 
@@ -192,6 +197,12 @@ class _Trainer:
 
     def _log(self, step: int, curve: str, value: float) -> None:
         self._context.log(step, **{self._curve_prefix + curve: value})
+
+
+def _finite(loss: float, step: int) -> float:
+    if not math.isfinite(loss):
+        raise FloatingPointError(f"the loss became {loss} at step {step}; try a lower learning_rate")
+    return loss
 
 
 def _optimizer(objective: Objective, recipe: Recipe, device: str) -> Optimizer:

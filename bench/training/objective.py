@@ -48,6 +48,13 @@ class Objective:
 
         self.module = nn.ModuleList([self.module, part])
 
+    def prepare(self, examples: Sequence[Example]) -> None:
+        """Do once what every epoch would repeat, such as tokenising. It is called before the first step.
+
+        Args:
+            examples: What will be trained on.
+        """
+
     def outputs(self) -> Outputs:
         """What a `RetrainingDefense` stores beside the victim once training is over, by name. By default nothing."""
         return {}
@@ -64,6 +71,18 @@ class Objective:
         """
         raise NotImplementedError
 
+    def loss_terms(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterable[Tensor]:
+        """Compute the loss in parts, if the whole would take too much memory. By default `loss` is the only one.
+
+        Args:
+            batch: The examples of a batch or micro-batch.
+            rng: The epoch's random generator.
+
+        Returns:
+            Scalars that add up to the mean loss. Each is back-propagated before the next is asked for.
+        """
+        return [self.loss(batch, rng)]
+
     def backward(self, batch: Sequence[Example], rng: np.random.Generator) -> float:
         """Add the gradient of the mean loss to the module's. Override it for a loss that takes several passes.
 
@@ -74,9 +93,7 @@ class Objective:
         Returns:
             The mean loss.
         """
-        loss = self.loss(batch, rng)
-        loss.backward()
-        return loss.item()
+        return float(backpropagate(self.loss_terms(batch, rng)))
 
     def after_backward(self, loss: float) -> float:
         """Change the whole batch's gradient, if need be. It is called once a step, before clipping.
@@ -132,6 +149,21 @@ class Objective:
         """
 
 
+def backpropagate(terms: Iterable[Tensor]) -> Tensor | float:
+    """Back-propagate each term before the next is computed. Their sum stays on the device."""
+    total: Tensor | float = 0.0
+    for term in terms:
+        term.backward()
+        total = total + term.detach()
+    return total
+
+
+def reads_loss(objective: Objective) -> bool:
+    """Whether it has a hook that takes or gives a step's loss as a number, for which the host must wait."""
+    hooks = ("backward", "after_backward", "after_step")
+    return any(getattr(getattr(objective, name), "__func__", None) is not getattr(Objective, name) for name in hooks)
+
+
 class Classification(Objective):
     """The cross-entropy of a victim, validated by accuracy.
 
@@ -147,6 +179,14 @@ class Classification(Objective):
     def __init__(self, victim: Victim) -> None:
         super().__init__(victim.network)
         self.victim = victim
+
+    def prepare(self, examples: Sequence[Example]) -> None:
+        """Have the victim tokenise the examples' own texts.
+
+        Args:
+            examples: What will be trained on.
+        """
+        self.victim.prepare_texts([example.text for example in examples])
 
     def texts(self, batch: Sequence[Example], rng: np.random.Generator) -> Sequence[str]:
         """Choose what the victim is shown, in training and in validation. Override it to augment the data.
@@ -170,9 +210,11 @@ class Classification(Objective):
         Returns:
             The padded token ids, the mask that is true at real tokens, and the labels.
         """
+        from bench.core.network import to_device
+
         rows = self.victim.encode(self.texts(batch, rng))
         ids, mask = self.victim.network.pad(rows)
-        labels = ids.new_tensor([example.label for example in batch])
+        labels = to_device(np.array([example.label for example in batch], dtype=np.int64), ids.device)
         return ids, mask, labels
 
     def loss(self, batch: Sequence[Example], rng: np.random.Generator) -> Tensor:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress, islice
 from typing import Any
 
+import numpy as np
 import regex
+from numpy.typing import NDArray
 
 from bench.core.pairs import join_pair, split_pair
 from bench.core.victim import TokenIds
@@ -14,6 +17,7 @@ from bench.victims.tokens import CACHED_CHUNKS, CAPTURED_MARKER, Encoder, clean_
 # Byte-level tokenizers would make a token of the space before a marker.
 _SPACED_MARKER = regex.compile(f" ?({MARKER.pattern})")
 _BRACKETED_TOKEN = regex.compile(r"\[\w+\]")
+_REMEMBERED_TOKENS = 30_000_000  # ours: of a training set, if all its rows were of full length
 _PAIR_SPECIAL_TOKENS = 3  # [CLS] and two [SEP]
 
 
@@ -34,6 +38,7 @@ class HubEncoder:
         self._cleaned = cleaned
         self._pairs = pairs
         self._markers = markers
+        self._remembered: dict[str, TokenIds] = {}
         self._marker_tokens = {
             "[UNK]": tokenizer.unk_token,
             "[MASK]": tokenizer.mask_token,
@@ -44,6 +49,17 @@ class HubEncoder:
         self._types_follow_separator = pairs and 1 in tokenizer("a", "b").get("token_type_ids", ())
 
     def __call__(self, texts: Sequence[str]) -> list[TokenIds]:
+        if not self._remembered:
+            return self._encode(texts)
+        new_rows = iter(self._encode([text for text in texts if text not in self._remembered]))
+        return [self._remembered.get(text) or next(new_rows) for text in texts]
+
+    def remember(self, texts: Sequence[str]) -> None:
+        """Encode texts that will be asked for again and again, and forget any earlier ones."""
+        kept = texts[: _REMEMBERED_TOKENS // self._max_length]
+        self._remembered = dict(zip(kept, self._encode(kept), strict=True))
+
+    def _encode(self, texts: Sequence[str]) -> list[TokenIds]:
         if not texts:
             return []
         tokenizer = self._tokenizer
@@ -92,7 +108,7 @@ class WordPieceEncoder(HubEncoder):
         # It is called for every word of every query, so the cache has to be one that is written in C.
         self._cached_chunk_ids = lru_cache(maxsize=CACHED_CHUNKS)(self._chunk_ids)
 
-    def __call__(self, texts: Sequence[str]) -> list[TokenIds]:
+    def _encode(self, texts: Sequence[str]) -> list[TokenIds]:
         encode = self._pair_row if self._pairs else self._row
         return [encode(text) for text in texts]
 
@@ -102,6 +118,17 @@ class WordPieceEncoder(HubEncoder):
         first, second = split_pair(text)
         prefix = self._readable_second(second, len(self._first_ids(first)))
         return text if prefix == second or not first else join_pair(first, prefix)
+
+    def masked_rows(self, words: Sequence[str], is_kept: NDArray[np.bool_], mask: str) -> list[TokenIds]:
+        """The rows of copies of a single text, in which `mask` stands for each word that is not kept."""
+        mask_ids = self._cached_chunk_ids(mask)
+        word_ids = [self._cached_chunk_ids(word) for word in words]
+        # Each copy chooses from the mask's ids and the word's own, for one word after another.
+        choices = [token for ids in word_ids for token in (*mask_ids, *ids)]
+        counts = [count for ids in word_ids for count in (len(mask_ids), len(ids))]
+        is_chosen = np.stack([~is_kept, is_kept], axis=2).reshape(len(is_kept), -1).repeat(counts, axis=1)
+        room = self._max_length - 2
+        return [(self._cls_id, *islice(compress(choices, flags), room), self._sep_id) for flags in is_chosen.tolist()]
 
     def _row(self, text: str) -> TokenIds:
         ids = self._ids(readable_prefix(text, self._max_length))

@@ -1,18 +1,17 @@
 """The last linear layer of a classifier. Importing this module imports torch."""
 
+import torch
 from torch import Tensor, nn
-
-from bench.training.precision import full_precision_on_gpu
 
 
 class LogitLayer(nn.Linear):
-    """A linear layer that a GPU computes in 32 bits, whatever the victim's `precision`.
+    """A linear layer that is computed in 32 bits, whatever the victim's `precision`.
 
     bf16 has 8 significant bits. Logits rounded to it would tie an attack's candidates, and pass for robustness.
     """
 
     def forward(self, features: Tensor) -> Tensor:
-        with full_precision_on_gpu(features.device.type):
+        with torch.autocast(features.device.type, enabled=False):
             return super().forward(features.to(self.weight.dtype))
 
 

@@ -4,12 +4,15 @@ Importing this module imports torch.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.core.network import pad
+from bench.core.network import pad, to_device
 from bench.resources.hub import HubModel
+from bench.training.precision import computing_in
 from bench.victims.packed import PackedEncoder
 
 # Byte-level BPE and SentencePiece mark the piece that starts a word; WordPiece marks those that continue one.
@@ -65,30 +68,31 @@ class MaskedLM(nn.Module):
         ids, mask = pad(rows, self.tokenizer.pad_token_id or 0, self.device)
         # Without the decoder, what transformers calls logits are the features.
         features: Tensor = self.body(input_ids=ids, attention_mask=mask.long()).logits
-        return features[mask]
+        lengths = np.array([len(row) for row in rows])
+        is_real = np.arange(mask.shape[1]) < lengths[:, None]
+        # Indexing by `mask` would wait for a GPU to count its entries.
+        return features.flatten(0, 1)[to_device(np.flatnonzero(is_real), self.device)]
 
-    def frozen_features(self) -> Callable[[Sequence[Sequence[int]]], Tensor]:
+    def frozen_features(self, precision: str = "fp32") -> Callable[[Sequence[Sequence[int]]], Tensor]:
         """Prepare `features` for inference.
+
+        Args:
+            precision: "bf16" for mixed precision. The features are 32-bit either way.
 
         Returns:
             A function like `features`, without gradients and valid until the weights change. It is fastest on rows
             sorted by length.
         """
         body = self.body
-        if not PackedEncoder.supports(body.base_model):
-            return torch.no_grad()(self.features)
-        encoder = PackedEncoder(body.base_model)
-        if hasattr(body, "cls"):  # BERT
-            transform = body.cls.predictions.transform
-        else:  # DistilBERT
-            transform = nn.Sequential(body.vocab_transform, nn.GELU(), body.vocab_layer_norm)
+        encoder = PackedEncoder(body.base_model) if PackedEncoder.supports(body.base_model) else None
 
         @torch.no_grad()
-        def packed_features(rows: Sequence[Sequence[int]]) -> Tensor:
-            features: Tensor = transform(encoder.states(rows))
-            return features
+        def frozen_features(rows: Sequence[Sequence[int]]) -> Tensor:
+            with computing_in(precision, self.device.type):
+                features = _head_without_decoder(body, encoder.states(rows)) if encoder else self.features(rows)
+            return features.float()
 
-        return packed_features
+        return frozen_features
 
     def freeze_encoder(self) -> None:
         """Leave only the head trainable, and with it the word embeddings if they are tied to it."""
@@ -130,3 +134,15 @@ class MaskedLM(nn.Module):
         if self._marks_word_starts:
             return token.startswith(_WORD_START_MARKS)
         return not token.startswith(_CONTINUATION_MARK)
+
+
+def _head_without_decoder(body: Any, states: Tensor) -> Tensor:
+    """The layers between the encoder and the decoder, in a masked LM on the packed path."""
+    head: nn.Module
+    if hasattr(body, "vocab_transform"):  # DistilBERT
+        head = nn.Sequential(body.vocab_transform, nn.GELU(), body.vocab_layer_norm)
+    else:
+        # The names in BERT, RoBERTa and ELECTRA. Where a head holds the decoder, that has been made the identity.
+        (head,) = (getattr(body, name) for name in ("cls", "lm_head", "generator_predictions") if hasattr(body, name))
+    features: Tensor = head(states)
+    return features

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 
 from bench.core.context import Context
 from bench.core.gradients import EditScores, GradientQuery
+from bench.core.reading import Arithmetic
 from bench.core.recipe import Recipe
 from bench.core.victim import TokenIds, Victim
 from bench.training.precision import computing_in
+from bench.victims.arithmetic import screening_arithmetic
 from bench.victims.batching import length_batches, within_memory
 from bench.victims.caching import get_or_compute
 from bench.victims.tokens import Encoder, readable_prefix
@@ -46,7 +49,7 @@ class NeuralVictim(Victim):
     # All three are set only inside `frozen`.
     _scorer: Scorer | None = None
     _network_modules: Sequence[nn.Module] = ()
-    _logit_cache: MutableMapping[TokenIds, NDArray[np.float32]] | None = None
+    _logit_caches: dict[Arithmetic, MutableMapping[TokenIds, NDArray[np.float32]]] | None = None
 
     def encode(self, texts: Sequence[str]) -> list[TokenIds]:
         """Tokenise texts with `self.encoder`.
@@ -122,16 +125,16 @@ class NeuralVictim(Victim):
         if is_outermost:
             self._scorer = self.scorer()
             self._network_modules = list(self.network.modules())
-            self._logit_cache = self._new_logit_cache()
+            self._logit_caches = defaultdict(self._new_logit_cache)
         try:
             yield
         finally:
             if is_outermost:
                 self._scorer = None
                 self._network_modules = ()
-                self._logit_cache = None
+                self._logit_caches = None
             else:
-                self._logit_cache = self._new_logit_cache()
+                self._logit_caches = defaultdict(self._new_logit_cache)
 
     def _new_logit_cache(self) -> LRUCache[TokenIds, NDArray[np.float32]]:
         rows = _CACHED_TOKENS // min(self.max_length or _ASSUMED_ROW_TOKENS, DEFAULT_MAX_TOKENS)
@@ -156,7 +159,7 @@ class NeuralVictim(Victim):
             logits = self._compute_logits(distinct, self._scorer or self._score_padded)
             return dict(zip(distinct, logits, strict=True))
 
-        cache = {} if self._logit_cache is None else self._logit_cache
+        cache = {} if self._logit_caches is None else self._logit_caches[screening_arithmetic()]
         logits = get_or_compute(cache, rows, compute)
         return np.array(logits, dtype=np.float32).reshape(len(rows), len(self.setting.classes))
 
@@ -169,7 +172,7 @@ class NeuralVictim(Victim):
         import torch
 
         device_type = self.network.device.type
-        precision = getattr(self.options, "precision", "fp32")
+        precision = "bf16" if screening_arithmetic() == "bf16" else getattr(self.options, "precision", "fp32")
         order = []
         outputs = []
         with evaluation_mode(self.network), torch.no_grad(), computing_in(precision, device_type):

@@ -15,7 +15,6 @@ from bench.core.options import quiet_field
 from bench.core.pairs import join_pair
 from bench.core.recipe import Precision, Recipe
 from bench.core.registry import register
-from bench.core.victim import TokenIds
 from bench.resources.hub import HubModel
 from bench.victims.hub_tokens import make_encoder
 from bench.victims.neural import Scorer
@@ -176,15 +175,23 @@ class Pretrained(HubVictim):
         if not PackedEncoder.supports(model.base_model):
             return super().scorer()
         packed = PackedEncoder(model.base_model, network.token_types)
-        is_distilbert = hasattr(model, "pre_classifier")
+        return lambda rows: network.class_logits(_head_outputs(model, packed.first_states(rows)))
 
-        def score(rows: Sequence[TokenIds]) -> Tensor:
-            first = packed.first_states(rows)
-            # BERT's pooler takes whole sequences, so it is given sequences of one token.
-            pooled = model.pre_classifier(first).relu() if is_distilbert else model.base_model.pooler(first[:, None])
-            return network.class_logits(model.classifier(pooled))
 
-        return score
+def _head_outputs(model: Any, first_states: Tensor) -> Tensor:
+    """What the head of a classifier on the packed path makes of each row's first token. It stays in fp32."""
+    import torch
+
+    sequences = first_states[:, None]  # some parts take whole sequences, and read only the first token
+    with torch.autocast(first_states.device.type, enabled=False):
+        if hasattr(model, "pre_classifier"):  # DistilBERT
+            pooled = model.pre_classifier(first_states).relu()
+        elif getattr(model.base_model, "pooler", None) is not None:  # BERT
+            pooled = model.base_model.pooler(sequences)
+        else:  # the heads of RoBERTa and ELECTRA pool for themselves
+            pooled = sequences
+        outputs: Tensor = model.classifier(pooled)
+    return outputs
 
 
 def _output_names(model: HubModel) -> list[str]:

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from bench.core.attack import Helper
 from bench.resources.hub import HubModel
+from bench.training.precision import computing_in
 from bench.victims.batching import length_batches
 from bench.victims.caching import get_or_compute
 from bench.victims.hub_tokens import hub_encoder
@@ -42,13 +43,17 @@ class SentenceSimilarity(Helper):
     Args:
         model: A Hugging Face encoder, by name or folder.
         device: Where it runs.
+        precision: "bf16" for mixed precision.
     """
 
-    def __init__(self, model: str = MINILM, device: str = "cpu") -> None:
+    def __init__(self, model: str = MINILM, device: str = "cpu", precision: str = "fp32") -> None:
         self._model = HubModel(model)
         self._device = device
         self._vector_cache: LRUCache[str, Tensor] = LRUCache(_CACHED_TEXTS)
         self.identity = f"similarity/1/{self._model.identify().fingerprint}"
+        self._precision = precision
+        if precision != "fp32":
+            self.identity += f"/{precision}"
 
     @staticmethod
     def stand_in(model: str = MINILM) -> str:
@@ -92,9 +97,11 @@ class SentenceSimilarity(Helper):
         encode, model = _load(self._model, self.identity, self._device)
         rows = encode(texts)
         vectors = {}
-        for indices in length_batches(rows, torch.device(self._device).type):
+        device_type = torch.device(self._device).type
+        for indices in length_batches(rows, device_type):
             batch = [rows[index] for index in indices]
-            states_by_row = model.states(batch).split([len(row) for row in batch])
+            with computing_in(self._precision, device_type):
+                states_by_row = model.states(batch).float().split([len(row) for row in batch])
             means = torch.stack([states.mean(dim=0) for states in states_by_row])
             unit_vectors = torch.nn.functional.normalize(means).cpu()
             for index, vector in zip(indices, unit_vectors, strict=True):

@@ -7,16 +7,21 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from bench.core.component import Setting
 from bench.core.context import Context
 from bench.core.errors import InputError
+from bench.core.reading import Arithmetic, Screen
 from bench.core.recipe import Recipe
 from bench.core.registry import register
 from bench.core.resource import Resource
+from bench.core.victim import TokenIds
 from bench.resources.hub import BERT_BASE, BERT_TINY, HubModel
-from bench.victims.hub_tokens import HubEncoder, make_encoder
+from bench.victims.arithmetic import has_bf16, has_int8
+from bench.victims.hub_tokens import HubEncoder, WordPieceEncoder, make_encoder
 from bench.victims.neural import NeuralVictim, Scorer
 from bench.victims.token_types import token_types
 
@@ -28,6 +33,8 @@ _TINY_STEPS = 600
 _TINY_BATCH_SIZE = 32
 _TINY_MAX_EPOCHS = 20
 
+#: Ours. A narrower model spends so little of its time in matrix products that `screen=auto` would gain nothing.
+_MIN_SCREENED_WIDTH = 384
 _MIN_PAIR_TOKENS = 6  # RoBERTa's four special tokens, and one of each text
 #: Encoders whose first token sees the whole text. Others are looked up in transformers, which is slow to import.
 _KNOWN_ENCODERS = frozenset({"bert", "bert-generation", "canine", "distilbert", "dpr", "roberta", "splinter"})
@@ -80,6 +87,31 @@ class HubVictim(NeuralVictim):
     def visible(self, text: str) -> str:
         is_created = isinstance(getattr(self, "encoder", None), HubEncoder)
         return self.encoder.visible(text) if is_created else super().visible(text)
+
+    def prepare_texts(self, texts: Sequence[str]) -> None:
+        if isinstance(self.encoder, HubEncoder):
+            self.encoder.remember(texts)
+
+    def encode_masked(self, words: Sequence[str], is_kept: NDArray[np.bool_]) -> list[TokenIds]:
+        encodes_plainly = type(self).encode is NeuralVictim.encode and not self.setting.pairs
+        if encodes_plainly and isinstance(self.encoder, WordPieceEncoder):
+            return self.encoder.masked_rows(words, is_kept, self.mask_token)
+        return super().encode_masked(words, is_kept)
+
+    def screening_arithmetic(self, screen: Screen) -> Arithmetic:
+        from bench.victims.packed import PackedEncoder
+
+        device_type = self.network.device.type
+        if screen == "off" or getattr(self.options, "precision", "fp32") != "fp32":
+            return "fp32"
+        if screen == "bf16":
+            return "bf16"
+        model = getattr(self.network, "model", None)
+        if screen == "auto" and self.network.embedding.embedding_dim < _MIN_SCREENED_WIDTH:
+            return "fp32"
+        if model is not None and PackedEncoder.supports(model.base_model) and has_int8(device_type):
+            return "int8"
+        return "bf16" if has_bf16(device_type) else "fp32"
 
     def flops(self) -> float:
         return self.model.flops(self.tokens())
@@ -184,7 +216,7 @@ class Bert(HubVictim):
     def scorer(self) -> Scorer:
         from bench.victims.packed import PackedEncoder
 
-        packed = PackedEncoder(self.network.model, self.network.token_types)
+        packed = PackedEncoder(self.network.model, self.network.token_types, given_ids=False)
         return lambda rows: self.network.head(packed.first_states(rows))
 
 

@@ -34,32 +34,24 @@ class MaskedLanguageModelling(bench.Objective):
         self._lm = lm
         self._encode = bench.hub_encoder(lm.tokenizer, max_length, cleaned=False)
 
-    def backward(self, batch: Sequence[Example], rng: np.random.Generator) -> float:
-        total = 0.0
-        for loss in self._losses(batch, rng):
-            loss.backward()
-            total += loss.item()
-        return total
-
     def validate(self, examples: Sequence[Example], rng: np.random.Generator) -> float:
         """The mean loss, negated so that higher is better."""
-        return -sum(loss.item() for loss in self._losses(examples, rng))
+        return -sum(loss.item() for loss in self.loss_terms(examples, rng))
 
-    def _losses(self, examples: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
-        """Terms that add up to the mean loss. Each has few enough tokens for their vocabulary-wide logits."""
-        import torch
+    def loss_terms(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
+        """Each term has few enough tokens for their vocabulary-wide logits."""
         from torch.nn.functional import cross_entropy
 
         lm = self._lm
-        rows = self._encode([bench.split_pair(example.text)[1] for example in examples])
+        rows = self._encode([bench.split_pair(example.text)[1] for example in batch])
         corrupted, is_selected = zip(*(self._corrupt(row, rng) for row in rows), strict=True)
         selected_count = max(1, sum(int(flags.sum()) for flags in is_selected))
-        for batch in bench.length_batches(rows, lm.device.type):
-            selected = torch.from_numpy(np.concatenate([is_selected[index] for index in batch])).to(lm.device)
-            originals = torch.from_numpy(np.concatenate([rows[index] for index in batch])).to(lm.device)
-            features = lm.features([corrupted[index] for index in batch])
-            logits = lm.decoder(features[selected])
-            yield cross_entropy(logits, originals[selected], reduction="sum") / selected_count
+        for indices in bench.length_batches(rows, lm.device.type):
+            selected = np.flatnonzero(np.concatenate([is_selected[index] for index in indices]))
+            originals = np.concatenate([rows[index] for index in indices])[selected]
+            features = lm.features([corrupted[index] for index in indices])
+            logits = lm.decoder(features[bench.to_device(selected, lm.device)])
+            yield cross_entropy(logits, bench.to_device(originals, lm.device), reduction="sum") / selected_count
 
     def _corrupt(self, row: Sequence[int], rng: np.random.Generator) -> tuple[list[int], NDArray[np.bool_]]:
         tokenizer = self._lm.tokenizer

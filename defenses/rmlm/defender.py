@@ -1,6 +1,6 @@
 """The defender: a masked LM that resamples every token. Importing this module imports torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,6 @@ import bench
 
 from .corruption import Tokens
 from .sampling import HeadSampler, gumbel_noise
-
-#: From tokens, their corrupted ids and a uniform number for each, to the ids that the defender draws.
-Sampler = Callable[[Tokens, NDArray[np.int64], NDArray[np.float64]], NDArray[np.int64]]
 
 NOT_IN_HEAD = -1
 
@@ -36,6 +33,7 @@ class Defender(nn.Module):
         places[ids] = torch.arange(len(ids))
         self.register_buffer("vocabulary", ids)
         self.register_buffer("places", places)
+        self._host_places = places.numpy().copy()  # so that no step waits for a GPU to tell them
 
     @classmethod
     def from_state(cls, name: str, state: Mapping[str, Any], device: str) -> "Defender":
@@ -50,7 +48,7 @@ class Defender(nn.Module):
 
     def to_tensor(self, array: NDArray[Any]) -> Tensor:
         """The array on the defender's device."""
-        return torch.from_numpy(array).to(self.device)
+        return bench.to_device(array, self.device)
 
     def head_rows(self, table: Tensor) -> Tensor:
         """The rows of a vocabulary-wide table that the head covers."""
@@ -64,17 +62,19 @@ class Defender(nn.Module):
         bias = self.head_rows(self.lm.decoder.bias)
         return nn.functional.linear(features, weight, bias)
 
-    def columns(self, tokens: Tokens) -> Tensor:
-        """Each position's column in the head, or `NOT_IN_HEAD`."""
-        return self.places[self.to_tensor(tokens.ids)]
+    def columns(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each token's column in the head, or `NOT_IN_HEAD`."""
+        columns: NDArray[np.int64] = self._host_places[ids]
+        return columns
 
-    def is_resampled(self, tokens: Tokens) -> Tensor:
+    def is_resampled(self, tokens: Tokens) -> NDArray[np.bool_]:
         """True at the positions whose token the defender chooses."""
-        return self.to_tensor(tokens.inner) & (self.columns(tokens) != NOT_IN_HEAD)
+        is_in_head: NDArray[np.bool_] = self.columns(tokens.ids) != NOT_IN_HEAD
+        return tokens.inner & is_in_head
 
     def soft_embeddings(self, tokens: Tokens, corrupted: NDArray[np.int64], table: Tensor) -> Tensor:
         """Each position's Gumbel-softmax mixture of the victim's embeddings in `table` (tokens × width)."""
-        resampled = self.is_resampled(tokens)
+        resampled = self.to_tensor(np.flatnonzero(self.is_resampled(tokens)))
         features = self.lm.features(tokens.rows(corrupted))
         logits = self.logits(features[resampled])
         logits.add_(gumbel_noise(len(logits), logits.shape[1], logits.device))
@@ -82,26 +82,47 @@ class Defender(nn.Module):
         originals = nn.functional.embedding(self.to_tensor(tokens.ids), table)
         return originals.index_put((resampled,), mixtures.to(table.dtype))
 
+    def sampler(self, precision: str = "fp32") -> "Sampler":
+        """What draws hard tokens. It is valid until the weights change."""
+        return Sampler(self, precision)
+
+
+class Sampler:
+    """The defender at inference. With `precision` bf16, its encoder and its head multiply in that type."""
+
     @torch.no_grad()
-    def sampler(self) -> Sampler:
-        """A function that draws hard tokens. It is valid until the weights change."""
-        frozen_features = self.lm.frozen_features()
-        head = HeadSampler(self.head_rows(self.lm.decoder.weight), self.head_rows(self.lm.decoder.bias))
+    def __init__(self, defender: Defender, precision: str) -> None:
+        decoder = defender.lm.decoder
+        dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        self._defender = defender
+        self._features = defender.lm.frozen_features(precision)
+        self._head = HeadSampler(defender.head_rows(decoder.weight), defender.head_rows(decoder.bias), dtype)
 
-        @torch.no_grad()
-        def sample(tokens: Tokens, corrupted: NDArray[np.int64], uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
-            rows = tokens.rows(corrupted)
-            resampled = self.is_resampled(tokens).cpu().numpy()
-            drawn = tokens.ids.copy()
-            for batch in bench.length_batches(rows, self.device.type):
-                positions = tokens.positions(batch)
-                is_target = resampled[positions]
-                if not is_target.any():
-                    continue
-                targets = positions[is_target]
-                features = frozen_features([rows[index] for index in batch])
-                columns = head(features[self.to_tensor(is_target)], self.to_tensor(uniforms[targets]))
-                drawn[targets] = self.vocabulary[columns].cpu().numpy()
-            return drawn
+    @torch.no_grad()
+    def __call__(
+        self, tokens: Tokens, corrupted: NDArray[np.int64], uniforms: NDArray[np.float64], exact: bool = True
+    ) -> NDArray[np.int64]:
+        """The ids that the defender draws, from the corrupted ones and a uniform number for each.
 
-        return sample
+        Without `exact`, a token that it is very likely to copy is copied, and most of the head is not computed.
+        """
+        defender = self._defender
+        rows = tokens.rows(corrupted)
+        is_resampled = defender.is_resampled(tokens)
+        drawn = tokens.ids.copy()
+        for batch in bench.length_batches(rows, defender.device.type):
+            positions = tokens.positions(batch)
+            places = np.flatnonzero(is_resampled[positions])
+            if not len(places):
+                continue
+            targets = positions[places]
+            features = self._features([rows[index] for index in batch]).index_select(0, defender.to_tensor(places))
+            target_uniforms = defender.to_tensor(uniforms[targets])
+            if exact:
+                columns = self._head(features, target_uniforms)
+            else:
+                # For a token outside the head any column serves: a wrong guess only costs time.
+                likely = defender.columns(corrupted[targets]).clip(min=0)
+                columns = self._head.estimate(features, target_uniforms, defender.to_tensor(likely))
+            drawn[targets] = defender.vocabulary[columns].cpu().numpy()
+        return drawn

@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 import bench
 from bench import (
     Context,
@@ -14,6 +17,7 @@ from bench import (
     HubModel,
     InputError,
     Prediction,
+    Reading,
     Recipe,
     Resource,
     Setting,
@@ -22,7 +26,7 @@ from bench import (
 )
 
 from .corruption import Corruption
-from .inference import DETECTION_PASSES, Passes, detect
+from .inference import DETECTION_PASSES, Passes, detect, needs_second_pass
 from .options import RmlmOptions, default_options, defender_defaults
 from .stages import DefenderModel, DefenderTraining, JointTraining, Threshold
 from .table import LookupTable
@@ -154,18 +158,39 @@ class RmlmFamily(bench.Defense):
         if self.defends:
             saved = context.saved["joint" if self.joint else "defender"]
             self._defender = self._model.restore(saved, context.device)
-            sampler = self._defender.sampler()
+            sampler = self._defender.sampler(self.options.precision)
 
         self._inference = Passes(self.victim, corruptor, sampler, shared=self.options.samples == "shared")
         self._threshold = self._choose_threshold(context)
 
     def predict(self, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
-        if self.defends:
-            self.own_passes += len(texts) * self._pass_count
-        probs = self._inference.probs(texts, seeds, self._pass_count)
+        return self._answer(self._inference, texts, seeds)
+
+    def predict_for(self, texts: Sequence[str], seeds: Sequence[int], reading: Reading) -> Prediction:
+        passes = replace(self._inference, exact=reading.exact)
+        if reading.rejections or self.detection == "none":
+            return self._answer(passes, texts, seeds)
+        first_pass = self._run(passes, texts, seeds, count=1)
+        probs = first_pass.repeat(DETECTION_PASSES, axis=1)
+        unsure = np.flatnonzero(needs_second_pass(first_pass, self._threshold)).tolist()
+        if unsure:
+            unsure_texts = [texts[index] for index in unsure]
+            unsure_seeds = [seeds[index] for index in unsure]
+            probs[unsure, 1:] = self._run(passes, unsure_texts, unsure_seeds, count=1, first=1)
+        return detect(probs, self._threshold)
+
+    def _answer(self, passes: Passes, texts: Sequence[str], seeds: Sequence[int]) -> Prediction:
+        probs = self._run(passes, texts, seeds, self._pass_count)
         if self.detection == "none":
             return Prediction(probs[:, 0])
         return detect(probs, self._threshold)
+
+    def _run(
+        self, passes: Passes, texts: Sequence[str], seeds: Sequence[int], count: int, first: int = 0
+    ) -> NDArray[np.float64]:
+        if self.defends:
+            self.own_passes += len(texts) * count
+        return passes.probs(texts, seeds, count, first)
 
     def edit_scores(self, queries: Sequence[GradientQuery]) -> Sequence[EditScores]:
         if not self.randomized:

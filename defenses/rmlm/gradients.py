@@ -69,7 +69,7 @@ class Relaxation:
             logits = network.classify(soft[None], mask)
             (margin,), (at_soft, at_defender) = bench.margin_gradients(logits, [query.label], [soft, embedded[0]])
         # A token that the defender does not resample reaches the victim even if it was overwritten.
-        is_resampled = self.defender.is_resampled(tokens)[:, None]
+        is_resampled = self.defender.to_tensor(self.defender.is_resampled(tokens))[:, None]
         reaching = torch.where(is_resampled, copied[:, None] * is_intact, 1)
         return _Draw(margin, at_soft * reaching, at_defender[0] * is_intact)
 
@@ -78,11 +78,12 @@ def _soft_tokens(
     defender: Defender, tokens: Tokens, corrupted: NDArray[np.int64], table: Tensor, seed: int
 ) -> tuple[Tensor, Tensor]:
     """`Defender.soft_embeddings` with seeded noise, and the weight that each mixture gives to the original token."""
-    resampled = defender.is_resampled(tokens)
+    resampled = defender.to_tensor(defender.is_resampled(tokens))
     logits = defender.logits(defender.lm.features(tokens.rows(corrupted))[resampled])
     generator = torch.Generator(defender.device).manual_seed(seed)
     weights = (logits + gumbel_noise(len(logits), logits.shape[1], logits.device, generator)).softmax(dim=1)
     soft = table[defender.to_tensor(tokens.ids)].index_put((resampled,), weights @ defender.head_rows(table))
     copied = weights.new_ones(len(resampled))
-    copied[resampled] = weights.detach().gather(1, defender.columns(tokens)[resampled, None])[:, 0]
+    columns = defender.to_tensor(defender.columns(tokens.ids))
+    copied[resampled] = weights.detach().gather(1, columns[resampled, None])[:, 0]
     return soft, copied

@@ -40,11 +40,13 @@ class Passes:
     sampler: Sampler | None
     #: Whether all passes over a text start from one transformation of it.
     shared: bool = False
+    #: Whether the defender's draws must be its own, or may be estimates of them.
+    exact: bool = True
 
-    def tokens(self, texts: Sequence[str], seeds: Sequence[int], count: int) -> PassTokens:
-        """The tokens of `count` passes over each text, text after text."""
+    def tokens(self, texts: Sequence[str], seeds: Sequence[int], count: int, first: int = 0) -> PassTokens:
+        """The tokens of `count` passes over each text, text after text, from the pass numbered `first` on."""
         rows = self.victim.encode(texts)
-        draws = [self._draw_uniforms(seed, count, len(row)) for row, seed in zip(rows, seeds, strict=True)]
+        draws = [self._draw_uniforms(seed, first, count, len(row)) for row, seed in zip(rows, seeds, strict=True)]
         uniforms = np.concatenate(draws)
         original = Tokens.of([row for row in rows for _ in range(count)], self.victim.setting.pairs)
 
@@ -53,15 +55,15 @@ class Passes:
             corrupted, _ = self.corruptor(original, uniforms[:, :UNIFORMS_PER_TOKEN])
         final = corrupted
         if self.sampler is not None:
-            final = self.sampler(original, corrupted, uniforms[:, -1])
+            final = self.sampler(original, corrupted, uniforms[:, -1], self.exact)
         return PassTokens(original, corrupted, final)
 
-    def probs(self, texts: Sequence[str], seeds: Sequence[int], count: int) -> NDArray[np.float64]:
-        """The victim's probabilities in `count` passes over each text: texts × passes × classes."""
+    def probs(self, texts: Sequence[str], seeds: Sequence[int], count: int, first: int = 0) -> NDArray[np.float64]:
+        """The victim's probabilities in those passes: texts × passes × classes."""
         logits = []
         for start in range(0, len(texts), TEXTS_PER_BATCH):
             batch = slice(start, start + TEXTS_PER_BATCH)
-            tokens = self.tokens(texts[batch], seeds[batch], count)
+            tokens = self.tokens(texts[batch], seeds[batch], count, first)
             rows = tokens.original.rows(tokens.final)
             logits.append(self.victim.logits(rows))
         probs = Prediction.from_logits(np.concatenate(logits)).probs
@@ -78,13 +80,13 @@ class Passes:
             "changed_tokens": 100 * changed_count / inner_count,
         }
 
-    def _draw_uniforms(self, seed: int, count: int, length: int) -> NDArray[np.float64]:
+    def _draw_uniforms(self, seed: int, first: int, count: int, length: int) -> NDArray[np.float64]:
         """A row for each token of each pass: the transformation's numbers, and then one for the defender."""
         width = UNIFORMS_PER_TOKEN + 1
-        uniforms = np.random.default_rng(seed).random((count, length, width))
+        uniforms = np.random.default_rng(seed).random((first + count, length, width))
         if self.shared:
             uniforms[1:, :, :UNIFORMS_PER_TOKEN] = uniforms[0, :, :UNIFORMS_PER_TOKEN]
-        return uniforms.reshape(-1, width)
+        return uniforms[first:].reshape(-1, width)
 
 
 def _entropies(probs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -113,6 +115,15 @@ def detect(probs: NDArray[np.float64], threshold: float) -> Prediction:
     use_second = disagree & ~rejected & second_is_surer
     answers = np.where(use_second[:, None], probs[:, 1], probs[:, 0])
     return Prediction(answers, rejected)
+
+
+def needs_second_pass(first_pass: NDArray[np.float64], threshold: float) -> NDArray[np.bool_]:
+    """From one pass (texts × 1 × classes), where a second could change more than whether the text is rejected.
+
+    After a confident pass, a second that disagrees is either confident too, and rejects the text, or less sure.
+    """
+    is_unsure: NDArray[np.bool_] = _entropies(first_pass)[:, 0] > threshold
+    return is_unsure
 
 
 def mean_disagreeing_entropy(probs: NDArray[np.float64]) -> float:

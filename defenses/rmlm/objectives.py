@@ -23,15 +23,6 @@ def _micro_batches(rows: Sequence[Sequence[int]], device: torch.device) -> Itera
     return bench.length_batches(rows, device.type, MICRO_BATCH_TOKENS.get(device.type))
 
 
-def _accumulate_gradients(losses: Iterable[Tensor]) -> float:
-    """Back-propagate each loss before the next is computed, and give their sum."""
-    total = 0.0
-    for loss in losses:
-        loss.backward()
-        total += loss.item()
-    return total
-
-
 class Restoration(bench.Objective):
     """Stage 1: recover the original token at the selected positions, and at a share `copy_share` of the others."""
 
@@ -51,32 +42,34 @@ class Restoration(bench.Objective):
         self._corruptor = corruptor
         self._copy_share = copy_share
         self._pairs = pairs
+        self._rows: dict[str, Sequence[int]] = {}
 
-    def backward(self, batch: Sequence[Example], rng: np.random.Generator) -> float:
-        return _accumulate_gradients(self._losses(batch, rng))
+    def prepare(self, examples: Sequence[Example]) -> None:
+        texts = [example.text for example in examples]
+        self._rows = dict(zip(texts, self._encode(texts), strict=True))
 
     def validate(self, examples: Sequence[Example], rng: np.random.Generator) -> float:
         """The mean loss, negated so that higher is better."""
-        return -sum(loss.item() for loss in self._losses(examples, rng))
+        return -sum(loss.item() for loss in self.loss_terms(examples, rng))
 
-    def _losses(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
-        """Terms that add up to the batch's mean loss."""
+    def loss_terms(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
+        """A term for each micro-batch."""
         defender = self._defender
-        tokens = Tokens.of(self._encode([example.text for example in batch]), self._pairs)
+        clean_rows = [self._rows.get(example.text) or self._encode([example.text])[0] for example in batch]
+        tokens = Tokens.of(clean_rows, self._pairs)
         uniforms = rng.random((len(tokens.ids), UNIFORMS_PER_TOKEN))
         corrupted, selected = self._corruptor(tokens, uniforms)
         copied = rng.random(len(selected)) < self._copy_share
-        scored = defender.to_tensor(selected | copied) & defender.is_resampled(tokens)
-        scored_count = max(1, int(scored.sum()))
+        is_scored = (selected | copied) & defender.is_resampled(tokens)
+        scored_count = max(1, int(is_scored.sum()))
 
         rows = tokens.rows(corrupted)
-        columns = defender.columns(tokens)
         for micro_batch in _micro_batches(rows, defender.device):
-            positions = defender.to_tensor(tokens.positions(micro_batch))
-            is_scored = scored[positions]
+            positions = tokens.positions(micro_batch)
+            scored = np.flatnonzero(is_scored[positions])
             features = defender.lm.features([rows[index] for index in micro_batch])
-            logits = defender.logits(features[is_scored])
-            targets = columns[positions][is_scored]
+            logits = defender.logits(features[defender.to_tensor(scored)])
+            targets = defender.to_tensor(defender.columns(tokens.ids[positions[scored]]))
             yield cross_entropy(logits, targets, reduction="sum") / scored_count
 
 
@@ -85,37 +78,40 @@ class Joint(bench.Objective):
 
     score_name = "accuracy in percent"
 
-    def __init__(self, victim: Victim, defender: Defender, corruptor: Corruptor, head_rate: float) -> None:
+    def __init__(
+        self, victim: Victim, defender: Defender, corruptor: Corruptor, head_rate: float, precision: str = "fp32"
+    ) -> None:
         super().__init__(nn.ModuleDict({"victim": victim.network, "defender": defender}))
         self._victim = victim
+        self._precision = precision
         self._defender = defender
         self._corruptor = corruptor
         self._head_rate = head_rate
         defender.lm.freeze_encoder()
 
+    def prepare(self, examples: Sequence[Example]) -> None:
+        self._victim.prepare_texts([example.text for example in examples])
+
     def rates(self, learning_rate: float) -> Iterable[tuple[nn.Module, float]]:
         return [(self._victim.network, learning_rate), (self._defender, self._head_rate)]
-
-    def backward(self, batch: Sequence[Example], rng: np.random.Generator) -> float:
-        return _accumulate_gradients(self._losses(batch, rng))
 
     def validate(self, examples: Sequence[Example], rng: np.random.Generator) -> float:
         """Accuracy of one pass, without detection."""
         texts = [example.text for example in examples]
         labels = [example.label for example in examples]
         seeds = rng.integers(SEED_LIMIT, size=len(examples)).tolist()
-        passes = Passes(self._victim, self._corruptor, self._defender.sampler())
+        passes = Passes(self._victim, self._corruptor, self._defender.sampler(self._precision))
         with self._victim.frozen():
             probs = passes.probs(texts, seeds, 1)
         predicted = probs[:, 0].argmax(axis=1)
         return 100 * float(np.mean(predicted == labels))
 
-    def _losses(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
-        """Terms that add up to the batch's mean loss."""
+    def loss_terms(self, batch: Sequence[Example], rng: np.random.Generator) -> Iterator[Tensor]:
+        """A term for each micro-batch."""
         rows = self._victim.encode([example.text for example in batch])
         for micro_batch in _micro_batches(rows, self._victim.network.device):
             logits = self._soft_token_logits([rows[index] for index in micro_batch], rng)
-            labels = torch.tensor([batch[index].label for index in micro_batch], device=logits.device)
+            labels = bench.to_device(np.array([batch[index].label for index in micro_batch]), logits.device)
             yield cross_entropy(logits, labels, reduction="sum") / len(batch)
 
     def _soft_token_logits(self, rows: Sequence[Sequence[int]], rng: np.random.Generator) -> Tensor:
@@ -126,6 +122,7 @@ class Joint(bench.Objective):
         embeddings = self._defender.soft_embeddings(tokens, corrupted, network.embedding.weight)
 
         _, mask = network.pad(rows)
-        padded = embeddings.new_zeros(*mask.shape, embeddings.shape[1])
-        padded = padded.index_put((mask,), embeddings)
+        is_real = np.arange(mask.shape[1]) < np.diff(tokens.bounds)[:, None]
+        places = tuple(bench.to_device(indices, mask.device) for indices in is_real.nonzero())
+        padded = embeddings.new_zeros(*mask.shape, embeddings.shape[1]).index_put(places, embeddings)
         return network.classify(padded, mask)

@@ -30,6 +30,10 @@ MAX_SAFE_TOTAL = 1e30
 MIN_UNIFORM = 1e-20
 MAX_UNIFORM = 1 - 1e-12
 
+# For estimates. Ours, from SST-2's validation texts.
+SAMPLED_COLUMN_STRIDE = 32  # every so-manyth column stands for the head
+OTHERS_SAFETY_FACTOR = 2  # by which the weight of the other columns is overestimated
+
 MIN_POOL_ROWS = 8  # the pool of Gumbel noise holds at least this many rows without overlap; ours
 LN_2 = math.log(2)
 
@@ -61,20 +65,41 @@ class HeadSampler:
     """Draws from the softmax of a linear head, as argmax(logits + Gumbel noise) does, with one random number a row.
 
     It sums the exponentials of each group of columns a block at a time, picks a group, and computes that one again.
+    With `dtype` bf16, the products that pick the group are in that type.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype = torch.float32) -> None:
         padding = -len(bias) % GROUP_SIZE
         # Logits to base 2, whose exponential is cheaper.
         self._weight = nn.functional.pad(weight.detach() / LN_2, (0, 0, 0, padding))
         self._bias = nn.functional.pad(bias.detach() / LN_2, (0, padding), value=PADDING_LOGIT)
         self._block = CPU_BLOCK if bias.device.type == "cpu" else GPU_BLOCK
+        self._narrow_weight = self._weight.to(dtype)
+        self._narrow_bias = self._bias.to(dtype)
+        self._sampled_weight = self._weight[::SAMPLED_COLUMN_STRIDE].contiguous()
+        self._sampled_bias = self._bias[::SAMPLED_COLUMN_STRIDE].contiguous()
 
     def __call__(self, states: Tensor, uniforms: Tensor) -> Tensor:
         """A column of the head for each row of `states` (positions × width) and its uniform number."""
         size = self._block.positions
         blocks = zip(states.split(size), uniforms.split(size), strict=True)
         return torch.cat([self._draw(block_states, block_uniforms) for block_states, block_uniforms in blocks])
+
+    def estimate(self, states: Tensor, uniforms: Tensor, likely: Tensor) -> Tensor:
+        """Nearly always the same draws, given each position's `likely` column, for a fraction of the work.
+
+        A column of probability p is drawn by every uniform number between 1 − p and p. Where an estimate of p shows
+        that, the rest of the head is not computed.
+        """
+        own_logits = (self._weight.index_select(0, likely) * states).sum(dim=1) + self._bias[likely]
+        relative = torch.addmm(self._sampled_bias, states, self._sampled_weight.T).sub_(own_logits[:, None]).exp2_()
+        sampled_others = relative.sum(dim=1) - (likely % SAMPLED_COLUMN_STRIDE == 0).float()
+        others = OTHERS_SAFETY_FACTOR * SAMPLED_COLUMN_STRIDE * sampled_others
+        is_kept = torch.minimum(uniforms, 1 - uniforms) > others / (1 + others)
+        (unsure,) = (~is_kept).nonzero(as_tuple=True)
+        if not len(unsure):
+            return likely
+        return likely.index_put((unsure,), self(states[unsure], uniforms[unsure]))
 
     def _draw(self, states: Tensor, uniforms: Tensor) -> Tensor:
         groups, fractions = _inverse_cdf(self._group_weights(states), uniforms)
@@ -86,9 +111,10 @@ class HeadSampler:
         """Positions × groups, in proportion to the groups' probabilities."""
         size = self._block.columns
         block_sums = []
-        for weight, bias in zip(self._weight.split(size), self._bias.split(size), strict=True):
+        narrow_states = states.to(self._narrow_weight.dtype)
+        for weight, bias in zip(self._narrow_weight.split(size), self._narrow_bias.split(size), strict=True):
             # The logits get no name, so that the next block can reuse their memory while it is in cache.
-            block_sums.append(_group_sums(torch.addmm(bias, states, weight.T).exp2_()))
+            block_sums.append(_group_sums(torch.addmm(bias, narrow_states, weight.T).float().exp2_()))
         sums = torch.cat(block_sums, dim=1)
 
         # Where the exponentials came near overflow or underflow, a true softmax is computed instead.
@@ -106,7 +132,7 @@ class HeadSampler:
         size = max(1, self._block.copied_weights // (GROUP_SIZE * width))
         products = []
         for part_groups, part_states in zip(groups.split(size), states.split(size), strict=True):
-            products.append(group_weights.index_select(0, part_groups).mul_(part_states[:, None]).sum(dim=2))
+            products.append(torch.bmm(group_weights.index_select(0, part_groups), part_states[..., None])[..., 0])
         biases = self._bias.view(-1, GROUP_SIZE)[groups]
         return torch.cat(products) + biases
 

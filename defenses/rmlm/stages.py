@@ -146,7 +146,8 @@ class JointTraining(Stage):
         else:
             defender = self.model.restore(context.saved["defender"], context.device)
         corruptor = self.corruption.corruptor(context, defender.lm.tokenizer)
-        bench.fit(context, Joint(victim, defender, corruptor, self.head_rate), self.recipe)
+        objective = Joint(victim, defender, corruptor, self.head_rate, self.recipe.precision)
+        bench.fit(context, objective, self.recipe)
         return {"victim": victim, "defender": defender}
 
 
@@ -183,7 +184,7 @@ class Threshold(Stage):
         victim = context.saved["joint"]["victim"]
         defender = self.joint.model.restore(context.saved["joint"], context.device)
         corruptor = self.corruption.corruptor(context, defender.lm.tokenizer)
-        passes = Passes(victim, corruptor, defender.sampler(), self.shared)
+        passes = Passes(victim, corruptor, defender.sampler(self.joint.recipe.precision), self.shared)
 
         examples = bench.sample(context.train, self.rows, context.seed)
         texts = [example.text for example in examples]

@@ -7,6 +7,8 @@ import pytest
 
 import bench
 from bench import Certificate
+from bench.core.defense import has_shortcuts
+from bench.core.early_stopping import estimate_by_few_draws, vote_until_settled
 from tests.support import SETTING, make
 
 TEXTS = ["a good and great movie", "", "bad but good"]
@@ -106,3 +108,42 @@ def test_ranmask_draws_no_votes_where_no_radius_can_be_positive(rate, draws_vote
     assert certificate.radius == (5 if draws_votes else 0)
     assert bool(certificate.reason) == bool(defense.stand_ins()) != draws_votes
     assert defense.certify("good " * 20, 0, 0) == Certificate()
+
+
+def counted_draws(logits):
+    """A `Draw` from a table of logits, and how many draws it has given each text."""
+    counts = np.zeros(len(logits), dtype=int)
+
+    def draw(indices, start, stop):
+        counts[list(indices)] += stop - start
+        return logits[list(indices), start:stop]
+
+    return draw, counts
+
+
+@pytest.mark.parametrize("combiner", ["vote", "vote-or-mean", "winner"])
+@pytest.mark.parametrize(("draws", "classes"), [(1, 2), (2, 2), (11, 2), (16, 3), (100, 2), (100, 4)])
+def test_a_vote_that_stops_early_has_the_whole_votes_labels(combiner, draws, classes):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(400, draws, classes)) + rng.normal(size=(400, 1, classes)) * rng.choice(
+        [0, 3], (400, 1, 1)
+    )
+    draw, counts = counted_draws(logits)
+    answer = vote_until_settled(draw, 400, draws, combiner)
+    assert answer.labels.tolist() == bench.combine_draws(logits, combiner).labels.tolist()
+    assert (counts.min(), counts.max()) == (draws // 2 + 1, draws)
+
+
+def test_an_estimate_spends_draws_where_the_vote_is_close():
+    unanimous, tied = np.tile([1, 0], (100, 1)), np.tile([[1, 0], [0, 1]], (50, 1))
+    draw, counts = counted_draws(np.stack([unanimous, tied]).astype(float))
+    estimate, unclear = estimate_by_few_draws(draw, 2, 100, "vote")
+    assert (estimate.probs[0].tolist(), unclear, counts.tolist()) == ([1, 0], [1], [5, 40])
+
+
+def test_a_subclass_with_its_own_predict_is_given_no_shortcut():
+    class Inverted(DropsWords):
+        def predict(self, texts, seeds):
+            return bench.Prediction(super().predict(texts, seeds).probs[:, ::-1])
+
+    assert (has_shortcuts(loaded(DropsWords)), has_shortcuts(loaded(Inverted))) == (True, False)

@@ -6,10 +6,10 @@ import torch
 from scipy import stats
 
 import bench
-from bench.victims import packed
+from bench.victims import linear
 from defenses.rmlm import defender as defender_module
 from defenses.rmlm.corruption import Corruptor
-from defenses.rmlm.inference import Passes
+from defenses.rmlm.inference import Passes, detect, needs_second_pass
 from defenses.rmlm.objectives import Joint
 from defenses.rmlm.sampling import HeadSampler, gumbel_noise
 from tests import plain
@@ -34,7 +34,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["pwws", "textfooler", "swap-2:search=worst"])
 def test_an_attack_ends_alike_with_and_without_batching_caching_and_packing(name, folder, monkeypatch):
-    monkeypatch.setattr(packed, "_LARGE_PRODUCT", 1e7)
+    monkeypatch.setattr(linear, "_LARGE_PRODUCT", 1e7)
     none, wrapper = make(bench.Defense, "none"), plain.Wrapper(folder)
     none.victim = new_victim(f"pretrained:model={folder}")
     examples = [
@@ -56,6 +56,15 @@ def test_ranmask_votes_as_masked_strings_through_transformers_do(folder):
     np.testing.assert_allclose(votes, plain.ranmask_votes(plain.Wrapper(folder), TEXTS[:4], range(4)), atol=0.011)
 
 
+@pytest.mark.parametrize("spec", ["bert-tiny:max_length=12", "bert-tiny:clean=false"])
+def test_ranmask_masks_token_ids_as_it_would_mask_the_words(spec):
+    defense = make(bench.Defense, "ranmask")
+    defense.victim = new_victim(spec)
+    texts = ["It ISN'T unbelievably good , (really) ... <br /> [UNK] 電影", "", "...", "word " * 100, *TEXTS[:2]]
+    seeds = range(len(texts))
+    assert defense.draw_rows(texts, seeds, 7) == defense.victim.encode(defense.copies(texts, seeds, 7))
+
+
 @pytest.mark.parametrize("shift", [0, 300, -300])
 def test_the_blocked_head_inverts_the_distribution_function_at_any_scale(shift):
     torch.manual_seed(0)
@@ -64,6 +73,38 @@ def test_the_blocked_head_inverts_the_distribution_function_at_any_scale(shift):
     expected = torch.searchsorted((states @ weight.T + bias).double().softmax(1).cumsum(1), uniforms[:, None])[:, 0]
     drawn = HeadSampler(weight, bias + shift)(states, uniforms)
     assert ((drawn == expected).float().mean() > 0.98, int(drawn.max()) < 2500) == (True, True)
+
+
+def test_the_heads_estimate_is_nearly_always_its_draw_and_skips_most_positions(monkeypatch):
+    torch.manual_seed(0)
+    weight, likely = torch.randn(2500, 64), torch.randint(2500, (2000,))
+    states, uniforms = 0.22 * weight[likely], torch.rand(2000, dtype=torch.float64)
+    sampler, computed = HeadSampler(weight, torch.zeros(2500)), []
+    drawn, draw = sampler(states, uniforms), sampler._draw
+    monkeypatch.setattr(
+        sampler, "_draw", lambda states, uniforms: computed.append(len(states)) or draw(states, uniforms)
+    )
+    assert (
+        (sampler.estimate(states, uniforms, likely) == drawn).float().mean() > 0.99 > (drawn == likely).float().mean()
+    )
+    assert 0 < sum(computed) < 1000
+
+
+def test_a_head_in_bf16_draws_nearly_the_same_groups():
+    torch.manual_seed(0)
+    weight, bias, states = torch.randn(2500, 8), torch.randn(2500), torch.randn(500, 8)
+    uniforms = torch.rand(500, dtype=torch.float64)
+    wide, narrow = (HeadSampler(weight, bias, dtype)(states, uniforms) for dtype in (torch.float32, torch.bfloat16))
+    assert 0.5 < (wide == narrow).float().mean() < 1
+    assert (wide - narrow).abs().float().mean() < 25
+
+
+def test_after_a_confident_first_pass_the_second_changes_only_the_rejection():
+    probs = np.random.default_rng(0).dirichlet([0.4] * 3, size=(2000, 2))
+    is_settled = ~needs_second_pass(probs[:, :1], 0.5)
+    answer = detect(probs, 0.5)
+    np.testing.assert_array_equal(answer.probs[is_settled], probs[is_settled, 0])
+    assert answer.rejected[is_settled].any() and not answer.rejected[~is_settled].any()
 
 
 def test_pooled_noise_is_gumbel_in_each_row_and_unrelated_between_rows():
@@ -88,6 +129,14 @@ def test_rmlm_draws_the_tokens_that_gumbel_noise_does(parts):
     kept = [(drawn == tokens.ids).reshape(400, -1).mean(axis=0) for drawn in (fast, slow)]
     assert kept[0] == pytest.approx(kept[1], abs=0.1)
     assert stats.ks_2samp(fast, slow).pvalue > 0.01
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_second_pass_on_its_own_is_the_second_of_two(parts, shared):
+    victim, defender, corruptor = parts
+    passes = Passes(victim, corruptor, defender.sampler(), shared)
+    both = passes.probs(TEXTS[:3], range(3), 2)
+    np.testing.assert_allclose(passes.probs(TEXTS[:3], range(3), 1, first=1), both[:, 1:], atol=1e-5)
 
 
 def test_without_noise_a_joint_step_has_the_plain_gradient(parts, monkeypatch):

@@ -51,3 +51,18 @@ class Meddles(bench.Defense):
     def load(self, context):
         random.random()
         os.environ["MEDDLED"] = "1"
+
+
+@bench.register("counts-threads")
+class CountsThreads(bench.Attack):
+    """Asks until it has been lent a thread, and then proposes a text that tells how many it has."""
+
+    def search(self, target):
+        import torch
+
+        for number in range(2000):
+            if torch.get_num_threads() > 1:
+                break
+            time.sleep(0.02)
+            yield bench.Probe([f"text {number}"])
+        yield bench.Proposal(f"{('good', 'bad')[target.label]} {torch.get_num_threads()}")

@@ -11,6 +11,8 @@ from bench.core.process_state import restoring_process_state
 from bench.core.registry import registered
 from bench.core.source import is_built_in
 from bench.execution.device import prepare
+from bench.planning.matrix_file import make_matrix
+from bench.planning.planner import plan_matrix
 from bench.scheduler import hardware
 from bench.victims.batching import within_memory
 from tests.fake_gpu import FakeGpu
@@ -71,6 +73,22 @@ def test_workers_share_out_the_gpus_or_the_cores(monkeypatch):
     monkeypatch.setattr(hardware, "_gpu_fault", lambda gpu: None)
     assert hardware.choose_hardware("auto", None) == hardware.Hardware(("cuda:0", "cuda:1"), 8)
     assert hardware.choose_hardware("cuda", 4) == hardware.Hardware(("cuda:0", "cuda:1") * 2, 4)
+
+
+@pytest.mark.parametrize(("cores", "workers"), [(16, 8), (4, 4), (1, 2)])
+def test_small_models_share_a_gpu_as_far_as_there_are_cores(cores, workers, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    monkeypatch.setattr(hardware, "_gpus", lambda device: ["cuda:0", "cuda:1"])
+    assert hardware.choose_hardware("auto", None, per_gpu=4).devices == ("cuda:0", "cuda:1") * (workers // 2)
+
+
+@pytest.mark.parametrize(
+    ("victim", "attack", "workers"),
+    [("bert-tiny", "swap-1", 4), ("lstm", "textfooler", 4), ("bert", "swap-1", 1), ("lstm", "bert-attack", 1)],
+)
+def test_one_large_model_gives_each_worker_its_own_gpu(victim, attack, workers, toy_data):
+    matrix = make_matrix(toy_data.parent / "toy.yaml", {"victims": victim, "attacks": attack})
+    assert hardware.workers_per_gpu(list(plan_matrix(matrix).jobs.values())) == workers
 
 
 def test_no_kernel_is_fetched_from_the_hub():
@@ -149,7 +167,7 @@ class AutocastLog(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         if function in (torch.nn.functional.linear, torch.lstm):
-            self.calls.append(torch.is_autocast_enabled("cuda"))
+            self.calls.append(torch.is_autocast_enabled("cuda") or args[0].dtype == torch.bfloat16)
         return function(*args, **(kwargs or {}))
 
 
@@ -162,11 +180,15 @@ def test_under_bf16_a_gpu_keeps_logits_and_the_lstm_in_32_bits(kind, tmp_path, r
     request.getfixturevalue("fake_gpu")
     victim.network.to("cuda:0")
     with victim.frozen(), AutocastLog() as log:
+        usual_type = torch.get_autocast_dtype("cuda")
+        torch.set_autocast_dtype("cuda", torch.bfloat16)
         torch.set_autocast_enabled("cuda", True)  # `torch.autocast` declines where there is no GPU
         try:
             victim.predict(["a good film"])
         finally:
             torch.set_autocast_enabled("cuda", False)
+            torch.set_autocast_dtype("cuda", usual_type)
     *inner_layers, logit_layer = log.calls
     assert not logit_layer
-    assert set(inner_layers) == {"lstm": {False}, "wordcnn": set()}.get(kind, {True})
+    # A transformer's last layer reads the first token alone, and does so in 32 bits.
+    assert set(inner_layers) == {"lstm": {False}, "wordcnn": set()}.get(kind, {True, False})

@@ -15,7 +15,7 @@ import bench
 from bench import InputError
 from bench.scheduler.hardware import choose_hardware
 from bench.store.job import JobFolder
-from tests.support import FRAGILE, has_ended, wait_for
+from tests.support import FRAGILE, TOY, has_ended, wait_for
 
 UNRULY = FRAGILE.with_name("unruly.py")
 
@@ -77,6 +77,13 @@ def test_omp_num_threads_limits_each_workers_threads(setting, threads, monkeypat
     monkeypatch.setattr("joblib.cpu_count", lambda: 16)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert choose_hardware("cpu", 2).threads == threads
+
+
+def test_the_last_attack_is_lent_an_idle_workers_core(run_toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    run_toy(plugins=[TOY, UNRULY], attacks="counts-threads", samples=2, workers=2)
+    assert {record["adversarial"].split()[1] for record in bench.examples(tmp_path / "runs")} == {"2"}
 
 
 def test_a_containers_quota_limits_the_workers(monkeypatch):

@@ -86,3 +86,20 @@ def test_a_diverged_training_fails():
 
     with pytest.raises(FloatingPointError, match="learning_rate"):
         bench.fit(ToyContext(), Diverges(new_victim("wordcnn")), RECIPE)
+
+
+def test_a_step_neither_tokenises_nor_reads_its_loss(monkeypatch):
+    victim, calls = new_victim("bert-tiny"), []
+    take_step, encode = training._Trainer._take_step, victim.encoder._encode
+
+    def watched_step(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(victim.encoder, "_encode", lambda texts: calls.extend(texts) or encode(texts))
+            for name in ("item", "__float__"):
+                patch.setattr(torch.Tensor, name, lambda tensor: pytest.fail("a step waited for the device"))
+            calls.append("step")
+            return take_step(*arguments)
+
+    monkeypatch.setattr(training._Trainer, "_take_step", watched_step)
+    bench.fit(ToyContext(), bench.Classification(victim), Recipe(epochs=1, batch_size=20))
+    assert calls == ["step"] * 3
