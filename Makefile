@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEXTATTACK_BIN := .venv-textattack/bin
 
-.PHONY: run test perf publish reference install constraints
+.PHONY: run test perf gpu-check publish reference install constraints
 
 # The first step of each environment, so that nothing is downloaded for a Python that cannot run it.
 CHECK_PYTHON = @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || { \
@@ -27,7 +27,11 @@ test: .venv/.tested .venv-textattack/.installed
 perf: .venv/.tested .venv-textattack/.installed
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=536870912 $(BIN)/pytest -q tests/perf --benchmark-columns=median,min,max $(ARGS)
 
-# The page and the manual's tables, from the exports in leaderboard/results.
+# The CUDA tests and benchmarks, into gpu-report/. ARGS=--rehearse tries them on the CPU.
+gpu-check: .venv/.tested
+	$(BIN)/python -m scripts.gpu.check $(ARGS)
+
+# The page and the manual's tables, from the exports in leaderboard/results and docs/performance.json.
 publish: install
 	$(BIN)/python -m scripts.publish
 

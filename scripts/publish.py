@@ -1,9 +1,12 @@
-"""Write the published page, and the manual's tables, from the exports in leaderboard/results: make publish.
+"""Write the published page, and the manual's tables, from the exports and the timings: make publish.
 
-A table stands between the comments `<!-- NAME -->` and `<!-- /NAME -->`, where NAME is a key of `tables.TABLES`.
+A table stands between the comments `<!-- NAME -->` and `<!-- /NAME -->`, where NAME is a key of `tables.TABLES` or, on
+the page about performance, of `speed_tables.TABLES`.
 """
 
+import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -13,11 +16,14 @@ from bench.reporting.pages import cell_frame, example_frame
 from bench.reporting.table import RankedTable
 from bench.store.export import Export
 from leaderboard.boards import STUDY, make_boards
+from scripts import speed_tables
 from scripts.tables import TABLES, Studies
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "leaderboard" / "results"
 DOCUMENTS = (ROOT / "README.md", ROOT / "docs" / "reproduction.md")
+PERFORMANCE = ROOT / "docs" / "performance.md"
+TIMINGS = PERFORMANCE.with_suffix(".json")
 #: The page opens on the first of these that there is.
 _FIRST = ("standard", "cpu", "audit")
 
@@ -34,8 +40,17 @@ def studies(tables: dict[str, RankedTable]) -> Studies:
 
 
 def with_tables(document: str, boards: Studies) -> str:
+    return _filled(document, lambda name: TABLES[name](boards))
+
+
+def with_speed_tables(document: str) -> str:
+    figures = json.loads(TIMINGS.read_text(encoding="utf-8"))
+    return _filled(document, lambda name: speed_tables.TABLES[name](figures))
+
+
+def _filled(document: str, table_named: Callable[[str], str]) -> str:
     def filled(match: re.Match[str]) -> str:
-        return f"<!-- {match[1]} -->\n{TABLES[match[1]](boards)}\n<!-- /{match[1]} -->"
+        return f"<!-- {match[1]} -->\n{table_named(match[1])}\n<!-- /{match[1]} -->"
 
     return re.sub(r"<!-- (\w+) -->.*?<!-- /\1 -->", filled, document, flags=re.DOTALL)
 
@@ -45,6 +60,7 @@ def _joined(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def main() -> None:
+    PERFORMANCE.write_text(with_speed_tables(PERFORMANCE.read_text(encoding="utf-8")), encoding="utf-8")
     tables = ranked_tables()
     boards = studies(tables)
     for path in DOCUMENTS:

@@ -20,7 +20,7 @@ from bench.core.registry import register
 from bench.core.resource import Resource
 from bench.core.victim import TokenIds
 from bench.resources.hub import BERT_BASE, BERT_TINY, HubModel
-from bench.victims.arithmetic import has_bf16, has_int8
+from bench.victims.arithmetic import has_bf16, has_int8, int8_is_faster
 from bench.victims.hub_tokens import HubEncoder, WordPieceEncoder, make_encoder
 from bench.victims.neural import NeuralVictim, Scorer
 from bench.victims.token_types import token_types
@@ -109,7 +109,8 @@ class HubVictim(NeuralVictim):
         model = getattr(self.network, "model", None)
         if screen == "auto" and self.network.embedding.embedding_dim < _MIN_SCREENED_WIDTH:
             return "fp32"
-        if model is not None and PackedEncoder.supports(model.base_model) and has_int8(device_type):
+        can_use_int8 = model is not None and PackedEncoder.supports(model.base_model) and has_int8(device_type)
+        if can_use_int8 and (screen == "int8" or int8_is_faster()):
             return "int8"
         return "bf16" if has_bf16(device_type) else "fp32"
 

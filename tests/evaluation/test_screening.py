@@ -99,6 +99,8 @@ def test_a_named_arithmetic_needs_a_transformer():
     [
         (384, "auto", "int8 bf16", "screened by int8"),
         (384, "auto", "bf16", "screened by bf16"),
+        (384, "auto", "slow-int8", ""),
+        (384, "int8", "slow-int8", "screened by int8"),
         (384, "auto", "", ""),
         (384, "off", "int8 bf16", ""),
         (16, "auto", "int8 bf16", ""),
@@ -109,6 +111,7 @@ def test_a_named_arithmetic_needs_a_transformer():
 def test_the_arithmetic_suits_the_model_and_the_device(width, screen, instructions, expected, tmp_path, monkeypatch):
     for name in ("int8", "bf16"):
         monkeypatch.setattr(transformer, f"has_{name}", lambda device, name=name: name in instructions)
+    monkeypatch.setattr(transformer, "int8_is_faster", lambda: "slow" not in instructions)
     victim = new_victim(f"pretrained:model={save_tiny(tmp_path, hidden_size=width)}")
     assert str(Screening.choose(screen, Pipeline([guarded(victim)]))) == expected
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
-INTERVAL_SECONDS = 0.002
+INTERVAL_SECONDS = 0.005
 #: The innermost frame whose file has one of these in its path decides a sample's part.
 PARTS = {
     "Linear layers": ("victims/linear.py",),

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import bench
-from bench.training.loop import _optimizer, epoch_batches
+from bench.training.loop import epoch_batches
 from defenses.misspellings.encoder_decoder import Denoising, EncoderDecoder
 from defenses.misspellings.windows import as_examples, commonest, training_windows
 from defenses.rmlm.corruption import Corruptor
@@ -14,6 +14,7 @@ from defenses.rmlm.inference import Passes
 from defenses.rmlm.objectives import Joint
 from tests import plain
 from tests.perf.conftest import SETTING
+from tests.perf.loops import train_on
 from tests.support import make, new_victim
 
 SIDES = pytest.mark.parametrize("side", ["parrybench", "plain"])
@@ -59,20 +60,6 @@ def test_rmlm_inference(side, parts, data, timed):
         return sum(len(plain.rmlm_pass(*parts, batch, np.random.default_rng(0))[1]) for batch in batches * 2) // 2
 
     assert timed("rmlm-inference", side, slow if side == "plain" else fast) == len(texts)
-
-
-def train_on(batches, objective, backward):
-    optimizer, rng = _optimizer(objective, bench.Recipe(), "cpu"), np.random.default_rng(0)
-    objective.module.train()
-
-    def steps(_):
-        for batch in batches:
-            objective.module.zero_grad()
-            backward(batch, rng)
-            optimizer.step()
-        return len(batches)
-
-    return steps
 
 
 @SIDES

@@ -9,7 +9,7 @@ from plain import Wrapper
 from attacks.bridges.text_attack import _textattack
 
 if __name__ == "__main__":
-    library, plain = _textattack(), Wrapper(sys.argv[1], device=sys.argv[2])
+    library, plain = _textattack(), Wrapper(sys.argv[1])
     wrapper = type(
         "Model", (library.models.wrappers.ModelWrapper,), {"model": plain.model, "__call__": staticmethod(plain)}
     )()

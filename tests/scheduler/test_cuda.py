@@ -1,37 +1,62 @@
+"""What only a real GPU can show. `make gpu-check` runs them."""
+
 import numpy as np
 import pytest
 import torch
 
 import bench
 from bench.core.hashing import file_digest
-from bench.core.registry import registered
-from bench.core.source import is_built_in
-from tests.support import SENTENCES
+from bench.victims.arithmetic import screening_in
+from tests.gpu import DEVICE, needs_gpu, small_defenses
+from tests.support import SENTENCES, new_victim
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = needs_gpu
 VICTIMS = ["bert-tiny:epochs=2", "lstm:epochs=2", "wordcnn:epochs=2"]
-SMALL_RMLM = f":defender={bench.BERT_TINY},defender_epochs=1"
+SMALL_RMLM = f"rmlm:defender={bench.BERT_TINY},defender_epochs=1,head=limited,synonyms=embedding,width=2"
+TEXTS = [text for text, _ in SENTENCES]
+FEW = {"samples": 2, "clean_samples": 2}
 
 
-@pytest.mark.parametrize("victim", [*VICTIMS, "bert-tiny:epochs=2,precision=bf16,micro_batch=8"])
-def test_every_defense_trains_reloads_and_is_attacked_on_cuda(run_toy, victim):
-    names = [name for name, cls in registered("defense").items() if is_built_in(cls)]
-    cells = run_toy(
-        victims=victim,
-        defenses=[name + SMALL_RMLM * name.startswith("rmlm") for name in names],
-        attacks=["textfooler", f"bert-attack:model={bench.BERT_TINY}"],
-        device="cuda",
-        workers=1,
-    )
+def assert_done_on_the_device(cells):
     assert list(cells.reason[cells.status == "failed"]) == []
-    assert set(cells.hardware.dropna()) == {torch.cuda.get_device_name(0)}
+    name = torch.cuda.get_device_name(0) if DEVICE == "cuda" else "CPU"
+    assert all(name in hardware for hardware in cells.hardware.dropna())
+
+
+@pytest.mark.parametrize("victim", ["bert-tiny:epochs=1", "bert-tiny:epochs=1,precision=bf16,micro_batch=8"])
+@pytest.mark.parametrize("third", range(3))
+def test_every_defense_trains_reloads_and_is_attacked(run_toy, victim, third):
+    cells = run_toy(**FEW, victims=victim, defenses=small_defenses()[third::3], device=DEVICE)
+    assert_done_on_the_device(cells)
+
+
+@pytest.mark.parametrize("victim", VICTIMS)
+def test_the_helpers_and_a_screened_cascade_run(run_toy, victim):
+    helped = ["textfooler:precision=bf16", f"bert-attack:model={bench.BERT_TINY},precision=bf16"]
+    matrix = FEW | {"victims": victim, "defenses": ["none", SMALL_RMLM], "device": DEVICE}
+    assert_done_on_the_device(run_toy(**matrix, attacks=helped))
+    assert_done_on_the_device(run_toy(**matrix, threats="typos:k=1", attacks="standard"))
+
+
+def test_several_workers_share_a_gpu(run_toy):
+    assert_done_on_the_device(run_toy(victims=VICTIMS[0], defenses=["none", "freelb"], device=DEVICE, workers=2))
+
+
+def test_one_padded_block_answers_as_the_network_does_and_bf16_nearly():
+    victim = new_victim("bert-tiny")
+    victim.network.to(DEVICE)
+    rows = victim.encode(TEXTS)
+    expected = victim.logits(rows)
+    with victim.frozen():
+        np.testing.assert_allclose(victim.logits(rows), expected, atol=1e-4)
+        with screening_in("bf16"):
+            assert 1e-5 < np.abs(victim.logits(rows) - expected).max() < 0.1
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_weights_from_a_gpu_score_alike_on_a_cpu(run_toy, victim, tmp_path):
-    run_toy(victims=victim, device="cuda")
-    texts = [text for text, _ in SENTENCES]
-    there, here = (bench.load(out=tmp_path / "runs", device=device).predict(texts) for device in ("cuda", "cpu"))
+    run_toy(victims=victim, device=DEVICE)
+    there, here = (bench.load(out=tmp_path / "runs", device=device).predict(TEXTS) for device in (DEVICE, "cpu"))
     np.testing.assert_allclose(there.probs, here.probs, atol=2e-6)
 
 
@@ -39,7 +64,7 @@ def test_weights_from_a_gpu_score_alike_on_a_cpu(run_toy, victim, tmp_path):
 def test_training_twice_gives_the_same_weights(run_toy, victim, tmp_path):
     weights = []
     for out in (tmp_path / "first", tmp_path / "second"):
-        run_toy(victims=victim, defenses=["none", "rmlm" + SMALL_RMLM], device="cuda", out=out)
+        run_toy(**FEW, victims=victim, defenses=["none", SMALL_RMLM], device=DEVICE, out=out)
         weights.append({path.relative_to(out): file_digest(path) for path in out.rglob("*.safetensors")})
     assert len(weights[0]) > 1
     assert weights[0] == weights[1]

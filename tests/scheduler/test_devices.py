@@ -8,14 +8,13 @@ from torch.overrides import TorchFunctionMode
 
 import bench
 from bench.core.process_state import restoring_process_state
-from bench.core.registry import registered
-from bench.core.source import is_built_in
 from bench.execution.device import prepare
 from bench.planning.matrix_file import make_matrix
 from bench.planning.planner import plan_matrix
 from bench.scheduler import hardware
 from bench.victims.batching import within_memory
 from tests.fake_gpu import FakeGpu
+from tests.gpu import small_defenses
 from tests.support import new_victim
 from tests.victims.tiny_models import save_tiny
 
@@ -41,21 +40,14 @@ def test_the_fake_refuses_what_cuda_would(fake_gpu):
 
 
 def test_every_defense_victim_and_helper_keeps_to_its_device(run_toy, fake_gpu, tmp_path):
-    small = {"rmlm": ":head=limited,synonyms=embedding,width=2", "ranmask": ":maskings=3", "freelb++": ":steps=2"}
-    small |= {"flooding-x": ":judged_texts=2", "at": ":adversarial=2", "amda": ":adversarial=2"}
-    small |= dict.fromkeys(("scrnn", "corrector-luong", "corrector-bahdanau"), ":epochs=1")
-    small |= {"advfooler": ":sigma=0.5", "rsmi": ":sigma=0.01", "diffusedef": ":defense=none,copies=1,steps=2"}
-    small |= {"ascc": ":steps=1", "dne": ":steps=1,draws=2", "maskpure": ":epochs=1,draws=2"}
-    small |= {"online-at": ":threat=typos,draws=2", "hotflip": ":rounds=1", "infobert": ":steps=1", "pgd": ":steps=1"}
-    names = [name for name, cls in registered("defense").items() if is_built_in(cls) and not name.startswith("rmlm-")]
-    defenses = [name + small.get(name, "") for name in names]
+    defenses = small_defenses()
     shared = {"samples": 2, "clean_samples": 2, "device": "cuda"}
     helped = ["textfooler", f"bert-attack:model={bench.BERT_TINY}"]
     run_toy(**shared, victims="bert-tiny:epochs=1", defenses=defenses)
     run_toy(**shared, victims=["lstm:epochs=3", "wordcnn:epochs=3"], attacks=helped)
     cells = bench.results(tmp_path / "runs")
     assert list(cells.reason.dropna()) == []
-    assert (set(cells.hardware), len(cells)) == ({"fake"}, len(names) + 4)
+    assert (set(cells.hardware), len(cells)) == ({"fake"}, len(defenses) + 4)
 
 
 @pytest.mark.parametrize(("precision", "shown"), [("ieee", "fake"), ("tf32", "fake, TF32")])
