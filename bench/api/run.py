@@ -21,9 +21,9 @@ from bench.planning.matrix_file import make_matrix
 from bench.planning.planner import plan_matrix
 from bench.reporting.closing import show_cells, show_example
 from bench.reporting.console import logging_to, make_console, say
-from bench.reporting.pages import write_report
+from bench.reporting.pages import write_page, write_report
 from bench.reporting.publishing import Publication, publish
-from bench.reporting.table import to_frame
+from bench.reporting.table import Paths, RankedTable, listed_paths, open_stores, rank_among, to_frame
 from bench.scheduler.hardware import check_request
 from bench.store.claims import JobClaim
 from bench.store.export import Export
@@ -62,6 +62,7 @@ def run(
     dry_run: bool = False,
     quiet: bool = False,
     force: bool = False,
+    merge: Paths = (),
 ) -> DataFrame:
     """Train and attack every cell of a matrix, log the results to MLflow, and render the leaderboard.
 
@@ -90,9 +91,12 @@ def run(
         dry_run: Whether to stop after showing the plan.
         quiet: Whether to print nothing.
         force: Whether to delete what this run's jobs have stored, training included, and do them again.
+        merge: Other results folders or exports to rank this run's cells with, in the closing table and on the page.
+            `published` is the standard board.
 
     Returns:
-        One row for each cell, ranked among this run's cells. A cell that fails does not raise: see its `status`.
+        One row for each of this run's cells, ranked among them and those of `merge`. A cell that fails does not raise:
+        see its `status`.
 
     Raises:
         InputError: For bad input, before any training, or if the results folder can no longer be written.
@@ -108,6 +112,8 @@ def run(
     export_files = None if export is None else Export(export)
     if export_files:
         export_files.check_target()
+    others = open_stores(merge)
+    other_cells = [row.cell for row in RankedTable(others).rows]
     lists = {"datasets": datasets, "victims": victims, "defenses": defenses, "attacks": attacks, "threats": threats}
     sampling = {"seeds": seeds, "samples": samples, "clean_samples": clean_samples, "split": split}
     chosen = make_matrix(matrix, {**with_names(lists), **sampling, "plugins": plugins})
@@ -121,17 +127,20 @@ def run(
             return to_frame(rank(Runner(plan, chosen.plugins, results, where, log, force).preview(output)))
         with JobClaim(results, plan.jobs) as claim:
             claim.make()  # before the runner looks for what is done
-            rows = rank(Runner(plan, chosen.plugins, results, where, log, force).run(claim))
+            cells = Runner(plan, chosen.plugins, results, where, log, force).run(claim)
 
-    show_cells(output, rows)
+    rows, rivals = rank_among(cells, other_cells)
+    show_cells(output, [*rows, *rivals])
     show_example(output, rows, results)
     with stopping_safely(results, log):
         publication = publish(results)
-        _show_where(publication, Path(out), log, output)
+        if others:
+            write_page(RankedTable([results, *others]))
+        _show_where(publication, Path(out), merge, log, output)
         if chosen.report:
             say(output, f"Report:      {write_report(publication.table)}")
     if export_files:
-        export_files.write(rows, results)
+        export_files.write(rank(cells) if others else rows, results)
         say(output, f"Export:      {export_files.path}")
     return to_frame(rows)
 
@@ -172,15 +181,16 @@ def fetch(matrix: str | Path | None = None, *, audit: bool = False, **lists: Any
     return sorted({note for planned in plan.cells for note in planned.cell.setup.stand_ins})
 
 
-def _show_where(publication: Publication, out: Path, log: Console, output: Console) -> None:
+def _show_where(publication: Publication, out: Path, merge: Paths, log: Console, output: Console) -> None:
     out_flag = "" if out == Path("runs") else f" --out {shlex.quote(str(out))}"
+    merge_flags = "".join(f" --merge {shlex.quote(str(path))}" for path in listed_paths(merge))
     say(output, f"Leaderboard: {publication.page}")
     if publication.problem:
         say(log, f"{publication.problem} The results are safe; `parry sync{out_flag}` catches up.", "yellow")
     else:
         say(output, f"MLflow:      {_parry_command()} ui{out_flag}")
     say(output, f"Examples:    {_parry_command()} examples --outcome verified{out_flag}")
-    say(output, f"For a paper: {_parry_command()} leaderboard --format latex{out_flag}")
+    say(output, f"For a paper: {_parry_command()} leaderboard --format latex{out_flag}{merge_flags}")
 
 
 def _parry_command() -> str:

@@ -15,14 +15,13 @@ from bench.evaluation.cell import Cell
 from bench.reporting import publishing
 from bench.reporting.pages import cell_frame, draw_page, draw_report, write_page
 from bench.reporting.selection import outcome_filter, select
-from bench.reporting.table import RankedTable, open_store, to_frame
+from bench.reporting.table import Paths, RankedTable, open_store, open_stores, to_frame
 from bench.store.export import TEXTLESS_FIELDS
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Paths = str | Path | Sequence[str | Path]
 
 
 def results(out: str | Path = "runs", *, merge: Paths = ()) -> DataFrame:
@@ -183,5 +182,4 @@ def _class_names(cell: Cell, record: ExampleRecord) -> dict[str, str | None]:
 
 
 def _read_table(out: str | Path, merge: Paths, **filters: Any) -> RankedTable:
-    others = [merge] if isinstance(merge, str | Path) else merge
-    return RankedTable([open_store(path) for path in (out, *others)], partial(select, **filters))
+    return RankedTable([open_store(out), *open_stores(merge)], partial(select, **filters))

@@ -33,7 +33,9 @@ Plugins = Annotated[list[str] | None, typer.Option("--plugin", help="A file or m
 Out = Annotated[Path, typer.Option(help="The results folder.")]
 OutOrExport = Annotated[Path, typer.Option(help="The results folder, or an export.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Merge = Annotated[list[Path] | None, typer.Option(help="A further folder or export to rank with it. Repeatable.")]
+Merge = Annotated[
+    list[Path] | None, typer.Option(help="A folder, an export or published, to rank with it. Repeatable.")
+]
 RUNS = Path("runs")
 
 
@@ -78,6 +80,7 @@ def run(
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one.")] = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail a job that takes longer.")] = None,
     export: Annotated[Path | None, typer.Option(metavar="NAME.json", help="Also write the cells, for sharing.")] = None,
+    merge: Merge = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Redo this run's jobs, training included.")] = False,
     fail_under: Annotated[
@@ -109,6 +112,7 @@ def run(
         audit=context.info_name == "audit",
         dry_run=dry_run,
         force=force,
+        merge=merge or (),
     )
     verdicts = [] if fail_under is None else list(apply_gate(cells.to_dict("records"), fail_under))
     for verdict in verdicts:

@@ -16,6 +16,7 @@ from bench.datasets.columns import Columns
 from bench.datasets.folders import SplitFiles
 from bench.datasets.sampling import hold_out
 from bench.datasets.splits import read_splits
+from bench.datasets.sst2_copies import as_published
 from bench.datasets.tables import Hints
 from bench.datasets.user import read_folder
 from bench.resources.download import Unavailable, cached, missing, provided, unpacked
@@ -88,6 +89,11 @@ class Sst2(OnHub):
     revision = "00ea8ccb7a54b4e3780a3e51aa3f80361ff849c0"
     files: ClassVar = {"train": "train.jsonl", "validation": "dev.jsonl", "test": "test.jsonl"}
     sizes: ClassVar = {"train": 6920, "validation": 872, "test": 1821}
+
+    def load(self, seed: int) -> Splits:
+        splits = super().load(seed)
+        note = "these are not the sentences and labels of the published results, and will not be ranked with them"
+        return as_published(splits) or replace(splits, notes=[*splits.notes, note])
 
 
 @register("agnews")

@@ -18,16 +18,50 @@ if TYPE_CHECKING:
 
 #: Where cells and their records are read from.
 Store = Results | Export
+Paths = str | Path | Sequence[str | Path]
+
+#: What stands for the standard board's export, which is installed with the package.
+PUBLISHED = "published"
+_PUBLISHED_EXPORT = Path(__file__).parents[2] / "leaderboard" / "results" / "standard.json"
 
 
 def open_store(path: str | Path) -> Store:
-    """The results folder or the export at `path`. Raises `InputError` if there is none."""
+    """The results folder or the export at `path`, or else `PUBLISHED`. Raises `InputError` if there is none."""
     place = Path(path).expanduser()
+    if str(path) == PUBLISHED and not place.exists():
+        return Export(_PUBLISHED_EXPORT)
     if place.suffix != ".json" or place.is_dir():
         return Results(place).require()
     if not place.exists():
         raise InputError(f"There is no file {path}. `parry run --export` writes one.")
     return Export(place)
+
+
+def listed_paths(paths: Paths) -> Sequence[str | Path]:
+    """A single path as a list of one."""
+    return [paths] if isinstance(paths, str | Path) else paths
+
+
+def open_stores(paths: Paths) -> list[Store]:
+    """`open_store` for each of one or several paths."""
+    return [open_store(path) for path in listed_paths(paths)]
+
+
+def rank_among(cells: Sequence[Cell], others: Sequence[Cell]) -> tuple[list[RankedCell], list[RankedCell]]:
+    """The rows of `cells` when they are ranked with `others`, and the rows of those others that bear the same names.
+
+    The names are those of the data set, split, victim, threat and seed. Of two cells alike, the one in `cells` counts.
+    """
+    keys = {cell.key for cell in cells}
+    names = {_board_names(cell) for cell in cells}
+    rivals = [cell for cell in others if cell.key not in keys and _board_names(cell) in names]
+    rows = rank([*cells, *rivals])
+    return rows[: len(cells)], rows[len(cells) :]
+
+
+def _board_names(cell: Cell) -> tuple[object, ...]:
+    name = cell.name
+    return name.dataset, name.split, name.victim, name.threat, name.seed
 
 
 class RankedTable:

@@ -45,6 +45,25 @@ def test_it_holds_only_that_runs_cells_and_ranks_with_a_later_run(run_toy, tmp_p
     assert merged.sort_values("defense", ignore_index=True)[compared].equals(whole[compared])
 
 
+def test_one_run_joins_an_export_on_a_smaller_sample(run_toy, tmp_path, capsys):
+    run_toy(defenses=["none", "noisy"], samples=20, export=tmp_path / "toy.json")
+    run_toy(defenses=["none", "noisy", "spellcheck"], samples=8, out=tmp_path / "whole")
+    mine = {"defenses": "spellcheck", "samples": 8, "out": tmp_path / "mine", "export": tmp_path / "mine.json"}
+    joined = run_toy(**mine, merge=tmp_path / "toy.json", quiet=False)
+    compared = ["defense", "rank", "rank_best", "rank_worst", "worst_case_gain", "p_value", "compared_n"]
+    whole = bench.results(tmp_path / "whole").query("defense == 'spellcheck'").reset_index()
+    assert joined[compared].equals(whole[compared])
+    assert "noisy" in capsys.readouterr().out
+    assert "noisy" in (tmp_path / "mine" / "leaderboard" / "index.html").read_text()
+    assert (tmp_path / "mine.json").read_text() == bench.render(tmp_path / "mine", "json")
+
+
+def test_a_missing_export_to_merge_stops_the_run_before_it_begins(run_toy, tmp_path):
+    with pytest.raises(InputError, match="There is no file"):
+        run_toy(merge=tmp_path / "absent.json")
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_command_draws_its_page_beside_it(export):
     page = export.with_name("toy-leaderboard") / "index.html"
     assert parry("leaderboard", "--out", export).stdout.strip() == str(page)

@@ -1,8 +1,39 @@
-# The standard ranking: SST-2 with bert-tiny, against two synonyms and against one typo.
+# The standard board: every defense on SST-2 with bert-tiny, against two synonyms and against one typo.
 # Reduced: the victim and RMLM's defender are bert-tiny, and train for bert-tiny's few epochs.
 datasets: [sst2]
 victims: [bert-tiny]
-defenses: [none, spellcheck, scrnn, corrector-luong, at, sem, amda, freelb++, flooding-x, ranmask, rmlm]
+defenses:
+  - none
+  - online-at
+  - at
+  - amda
+  - ascc
+  - hotflip
+  - freelb
+  - pgd
+  - tavat
+  - freelb++
+  - infobert
+  - flooding-x
+  - soft-labels
+  - ttso
+  - unicode
+  - spellcheck
+  - scrnn
+  - corrector-luong
+  - corrector-bahdanau
+  - roben
+  - sem
+  - fgws
+  - safer
+  - dne
+  - ranmask
+  - maskpure
+  - rmlm
+  - rsmi
+  - diffusedef
+  - advfooler
 threats: ["words:k=2", "typos:k=1"]
 attacks: [standard]
-samples: 500
+samples: 300
+similarity: false
