@@ -16,7 +16,8 @@ def main(folder: str) -> None:
     for name in SPLITS:
         examples = sorted(getattr(splits, name), key=lambda example: (example.text, example.label))
         content = sorted_content(examples)
-        assert content == [(example.text, example.label) for example in examples], "it must have the treebank's spelling"
+        as_written = [(example.text, example.label) for example in examples]
+        assert content == as_written, "the copy must have the treebank's spelling"
         order[name] = {"digest": digest(content), "ids": [example.id for example in examples]}
     ORDER_FILE.write_text(json.dumps(order, separators=(",", ":")) + "\n", encoding="utf-8")
 

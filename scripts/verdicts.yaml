@@ -6,4 +6,4 @@ attacks: [pwws]
 samples: 300
 similarity: false
 also:
-  - {threats: ["words:k=1"], attacks: [standard]}
+  - {threats: ["words:k=1"], attacks: ["standard:screen=off"]}

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-
 def results(out: str | Path = "runs", *, merge: Paths = ()) -> DataFrame:
     """Read and rank every stored cell.
 

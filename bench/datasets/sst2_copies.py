@@ -1,7 +1,8 @@
 """Knowing a copy of SST-2 by its content, so that every copy gives the examples of the published results.
 
 Copies differ in the order of their rows, in case, and in whether they keep the treebank's escapes. `sst2_order.json`
-holds no text: for each split it has a digest of the sorted examples, and the id of each. scripts/sst2_order.py writes it.
+holds no text: for each split it has a digest of the sorted examples, and the id of each. It is written by
+scripts/sst2_order.py.
 """
 
 import json

@@ -46,7 +46,7 @@ def has_int8(device_type: str) -> bool:
 
 @cache
 def int8_is_faster() -> bool:
-    """Whether this processor gains by int8. It is timed, since with AVX2 alone one gains twofold and another nothing."""
+    """Whether the processor gains by int8. It is timed: with AVX2 alone, one gains twofold and another nothing."""
     import torch
 
     from bench.victims.linear import InferenceLinear

@@ -19,7 +19,7 @@ class Block(NamedTuple):
 
 CPU_BLOCK = Block(positions=256, columns=2048, copied_weights=1 << 22)  # small enough to stay in cache; ours
 GPU_BLOCK = Block(positions=2048, columns=1 << 15, copied_weights=1 << 26)  # 256 MiB of each; ours
-GROUP_SIZE = 128  # columns whose probabilities are summed; ours
+GROUP_SIZE = 64  # columns whose probabilities are summed; ours
 PADDING_LOGIT = -1e30  # for the columns that fill up the last group, which are never drawn
 
 # The totals of unshifted exponentials that 32-bit floats hold with room to spare.

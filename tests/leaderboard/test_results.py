@@ -23,6 +23,12 @@ def test_the_outcomes_give_the_stored_ranks_and_tests_and_the_matrix_file_lists_
     assert listed == {(cell["dataset"], cell["n"]) for cell in stored}
 
 
+def test_the_speed_tables_are_those_of_the_stored_timings():
+    document = publish.PERFORMANCE.read_text(encoding="utf-8")
+    assert "<!-- /ratios -->" in document
+    assert publish.with_speed_tables(document) == document, "run make publish"
+
+
 def test_the_manuals_tables_and_the_page_are_those_of_the_results():
     boards = publish.studies(publish.ranked_tables())
     for path in publish.DOCUMENTS:
