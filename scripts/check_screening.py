@@ -12,7 +12,8 @@ import bench
 from leaderboard.markdown import markdown_table
 
 FRESH_DRAWS = 31  # of a randomised defense, as many as a verdict may take
-HEADINGS = ["Victim", "Defense", "Threat", "Attack", "Exact", "Screened", "Lost", "Gained", "Successes", "Confirmed"]
+NAMES = ["Victim", "Defense", "Threat", "Attack"]
+FIGURES = ["Exact", "Screened", "Lost", "Gained", "Exact hits that hold", "Screened hits that hold"]
 
 
 def records_of(cell: Any, out: str) -> list[dict[str, Any]]:
@@ -31,16 +32,19 @@ def fools(classifier: bench.Classifier, record: dict[str, Any]) -> bool:
     return bool(answer.fooled(record["label"]).sum() > (answer.labels == record["label"]).sum())
 
 
+def hits_that_hold(classifier: bench.Classifier, records: list[dict[str, Any]]) -> str:
+    hits = [record for record in records if record["verified"]]
+    return f"{sum(fools(classifier, record) for record in hits)} of {len(hits)}"
+
+
 def compare(exact: Any, screened: Any, out: str) -> list[str]:
-    """The robust accuracies, the examples that only one search beat, and how many screened successes hold."""
-    before = survivors(records_of(exact, out))
-    records = records_of(screened, out)
-    after = survivors(records)
+    """The robust accuracies, the examples that only one search beat, and how many of each one's hits hold."""
+    both_records = [records_of(exact, out), records_of(screened, out)]
+    before, after = map(survivors, both_records)
     classifier = bench.load(exact.defense, victim=exact.victim, threat=exact.threat, out=out)
-    successes = [record for record in records if record["verified"]]
-    holding = sum(fools(classifier, record) for record in successes)
-    counts = [len(after - before), len(before - after), len(successes), holding]
-    return [f"{exact.paa_verified:.1f}", f"{screened.paa_verified:.1f}", *map(str, counts)]
+    accuracies = [f"{exact.paa_verified:.1f}", f"{screened.paa_verified:.1f}"]
+    differences = [str(len(after - before)), str(len(before - after))]
+    return [*accuracies, *differences, *(hits_that_hold(classifier, records) for records in both_records)]
 
 
 def main(out: str = "runs") -> None:
@@ -49,7 +53,7 @@ def main(out: str = "runs") -> None:
         names = cell.victim.rpartition("/")[2], cell.defense, cell.threat, re.sub(r":screen=\w+", "", cell.attack)
         pairs[names]["screened" in cell.hardware] = cell
     lines = [[*names, *compare(pair[False], pair[True], out)] for names, pair in pairs.items() if len(pair) == 2]
-    print(markdown_table(HEADINGS, lines, text_columns=4))
+    print(markdown_table([*NAMES, *FIGURES], lines, text_columns=len(NAMES)))
 
 
 if __name__ == "__main__":
