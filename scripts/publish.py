@@ -1,7 +1,7 @@
 """Write the published page, and the manual's tables, from the exports and the timings: make publish.
 
-A table stands between the comments `<!-- NAME -->` and `<!-- /NAME -->`, where NAME is a key of `tables.TABLES` or, on
-the page about performance, of `speed_tables.TABLES`.
+A table stands between the comments `<!-- NAME -->` and `<!-- /NAME -->`, where NAME is a key of `TABLES` or, on the
+page about performance, of `speed_tables.TABLES`.
 """
 
 import json
@@ -16,14 +16,15 @@ from bench.reporting.pages import cell_frame, example_frame
 from bench.reporting.table import RankedTable
 from bench.store.export import Export
 from leaderboard.boards import STUDY, make_boards
-from scripts import speed_tables
-from scripts.tables import TABLES, Studies
+from scripts import speed_tables, standard_tables, tables
+from scripts.standard_tables import Studies
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "leaderboard" / "results"
 DOCUMENTS = (ROOT / "README.md", ROOT / "docs" / "reproduction.md")
 PERFORMANCE = ROOT / "docs" / "performance.md"
 TIMINGS = PERFORMANCE.with_suffix(".json")
+TABLES = standard_tables.TABLES | tables.TABLES
 #: The page opens on the first of these that there is.
 _FIRST = ("standard", "cpu", "audit")
 
@@ -35,8 +36,8 @@ def ranked_tables() -> dict[str, RankedTable]:
     return {name: RankedTable([Export(RESULTS / f"{name}.json")]) for name in names}
 
 
-def studies(tables: dict[str, RankedTable]) -> Studies:
-    return {name: make_boards(cell_frame(table)) for name, table in tables.items()}
+def studies(ranked: dict[str, RankedTable]) -> Studies:
+    return {name: make_boards(cell_frame(table)) for name, table in ranked.items()}
 
 
 def with_tables(document: str, boards: Studies) -> str:
@@ -61,12 +62,12 @@ def _joined(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 def main() -> None:
     PERFORMANCE.write_text(with_speed_tables(PERFORMANCE.read_text(encoding="utf-8")), encoding="utf-8")
-    tables = ranked_tables()
-    boards = studies(tables)
+    ranked = ranked_tables()
+    boards = studies(ranked)
     for path in DOCUMENTS:
         path.write_text(with_tables(path.read_text(encoding="utf-8"), boards), encoding="utf-8")
-    cells = _joined({name: cell_frame(table) for name, table in tables.items()})
-    examples = _joined({name: example_frame(table) for name, table in tables.items()})
+    cells = _joined({name: cell_frame(table) for name, table in ranked.items()})
+    examples = _joined({name: example_frame(table) for name, table in ranked.items()})
     (RESULTS / "index.html").write_text(leaderboard.to_html(cells, examples), encoding="utf-8")
 
 

@@ -27,7 +27,9 @@ def headline(studies: Studies) -> str:
     for threat in (SYNONYMS, TYPOS):
         rows = standard_board(studies, threat).rows
         shown = [*rows[:_HEADLINE_ROWS], *(row for row in rows if row.defense == BASELINE)]
-        halves.append([[row.defense, number(row.scores.ca.value), number(row.scores.worst_case.value)] for row in shown])
+        halves.append(
+            [[row.defense, number(row.scores.ca.value), number(row.scores.worst_case.value)] for row in shown]
+        )
     lines = [[*left, *right] for left, right in zip(*halves, strict=True)]
     return markdown_table(["Against two synonyms", "Clean", "Robust", "Against one typo", "Clean", "Robust"], lines)
 

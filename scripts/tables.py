@@ -1,6 +1,6 @@
-"""The manual's tables of published results, as Markdown."""
+"""The manual's tables of the studies that follow the papers' protocol, as Markdown."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from bench.evaluation.statistics import ALPHA
 from leaderboard.boards import Board, DefenseRow
@@ -8,16 +8,13 @@ from leaderboard.cells import BASELINE, Cell, Estimate
 from leaderboard.markdown import markdown_table
 from leaderboard.published import PublishedResult, published_result
 from leaderboard.text import MISSING, duration, gain, interval, number
-
-#: Each export's boards, by the export's name.
-Studies = Mapping[str, Sequence[Board]]
+from scripts.standard_tables import Studies
 
 # How far an undefended cell may lie from the published one. The tolerances are ours.
 _CA_TOLERANCE_POINTS = 3
 _PAA_TOLERANCE_POINTS = 6
 _QC_TOLERANCE_PERCENT = 15
 
-_HEADLINE_DEFENSES = "none spellcheck corrector-luong scrnn at sem amda freelb++ flooding-x ranmask rmlm".split()
 # This row of the study `classic` kept an epoch from before flooding began, so it is the undefended model.
 _NEVER_FLOODED = ("lstm", "flooding-x")
 _WORST_CASE_HEADINGS = ("Worst case", "Against none")
@@ -25,18 +22,8 @@ _COST_HEADINGS = ("Training", "ms / 32 texts")
 _BESIDE_PAPER_HEADINGS = ("CA", "Paper", "PAA", "Paper", "QC", "Paper")
 
 
-def headline(studies: Studies) -> str:
-    """The best-known defenses of the main study."""
-    lines = [
-        [row.defense + _unaudited_mark(row), number(row.scores.ca.value), *_worst_case(row), *_costs(row)]
-        for row in studies["cpu"][0].rows
-        if row.defense in _HEADLINE_DEFENSES
-    ]
-    return markdown_table(["Defense", "Clean", *_WORST_CASE_HEADINGS, *_COST_HEADINGS], lines)
-
-
 def ranking(studies: Studies) -> str:
-    """Every defense of the main study."""
+    """Every defense of the study `cpu`."""
     lines = [
         [
             row.defense + _unaudited_mark(row),
@@ -128,7 +115,7 @@ def defended(studies: Studies) -> str:
 
 #: The function that writes each table, by the name that marks its place in the manual.
 TABLES: dict[str, Callable[[Studies], str]] = {
-    table.__name__: table for table in (headline, ranking, audit, sweep, classic, longer, undefended, causes, defended)
+    table.__name__: table for table in (ranking, audit, sweep, classic, longer, undefended, causes, defended)
 }
 
 

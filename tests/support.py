@@ -94,6 +94,7 @@ class Spy(bench.Defense):
     def of(cls, answer=lexicon, randomized=False):
         spy = cls.make(SETTING)
         spy.answer, spy.randomized, spy.calls = answer, randomized, []
+        spy.victim = bench.Victim.make(SETTING)
         return spy
 
     @property

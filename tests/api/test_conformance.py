@@ -78,7 +78,9 @@ def test_every_built_in_defense_passes(toy_data):
         victim="bert-tiny:epochs=3,learning_rate=1e-3,batch_size=16",
     )
     assert [finding for finding in findings if finding.problem] == []
-    assert len(findings) == 8 * (len(names) + 1)
+    with_shortcuts = {finding.defense.partition(":")[0] for finding in findings if finding.check == "shortcuts"}
+    assert with_shortcuts >= {"ranmask", "rmlm", "spellcheck@ranmask"}
+    assert len(findings) == 8 * (len(names) + 1) + len(with_shortcuts)
 
 
 def test_the_tutorial_works_as_written(tmp_path, toy_data):
