@@ -87,6 +87,12 @@ def loaded_attack(spec, setting=SETTING):
     return attack
 
 
+class UnaskedVictim(bench.Victim):
+    """The harness gives every defense a victim, even one that answers by itself."""
+
+    name = "unasked"
+
+
 class Spy(bench.Defense):
     """Answers with a function of texts (and of seeds, if it is randomised), and notes every call."""
 
@@ -94,7 +100,7 @@ class Spy(bench.Defense):
     def of(cls, answer=lexicon, randomized=False):
         spy = cls.make(SETTING)
         spy.answer, spy.randomized, spy.calls = answer, randomized, []
-        spy.victim = bench.Victim.make(SETTING)
+        spy.victim = UnaskedVictim.make(SETTING)
         return spy
 
     @property
