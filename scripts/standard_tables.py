@@ -15,9 +15,9 @@ TYPOS = "typos:k=1"
 _HEADLINE_ROWS = 5
 
 
-def standard_board(studies: Studies, threat: str, seed: int = 0) -> Board:
+def standard_board(studies: Studies, threat: str) -> Board:
     """The standard study's board under a threat."""
-    (board,) = (board for board in studies["standard"] if (board.first.threat, board.first.seed) == (threat, seed))
+    (board,) = (board for board in studies["standard"] if board.first.threat == threat)
     return board
 
 
@@ -31,7 +31,8 @@ def headline(studies: Studies) -> str:
             [[row.defense, number(row.scores.ca.value), number(row.scores.worst_case.value)] for row in shown]
         )
     lines = [[*left, *right] for left, right in zip(*halves, strict=True)]
-    return markdown_table(["Against two synonyms", "Clean", "Robust", "Against one typo", "Clean", "Robust"], lines)
+    headings = ["Against two synonyms", "Clean", "Robust", "Against one typo", "Clean", "Robust"]
+    return markdown_table(headings, lines)
 
 
 def synonyms(studies: Studies) -> str:
