@@ -144,6 +144,11 @@ class DefenseScores(Record):
     hardware: str | None = None
     defense_options: dict[str, object] = Field(default={}, validation_alias=AliasPath("options", "defense"))
 
+    @property
+    def machine(self) -> str:
+        """`hardware` without how the attack was screened, which bears on none of the defense's own times."""
+        return (self.hardware or "").partition(", screened by")[0]
+
 
 class Cell(CellNames, DefenseScores):
     """One row of the table of cells."""

@@ -74,7 +74,7 @@ def _entry(board: Board, row: DefenseRow, name: str, fold: Sequence[DefenseRow])
         if baseline.ca.value is not None and scores.ca.value is not None:
             accuracy_lost = baseline.ca.value - scores.ca.value
         # Times from two machines say nothing about each other.
-        if scores.hardware == baseline.hardware:
+        if scores.machine == baseline.machine:
             query_cost = _ratio(scores.latency_ms_32, baseline.latency_ms_32)
             if (baseline.train_seconds or 0) >= _LEAST_TRAINING_SECONDS:
                 training_cost = _ratio(scores.train_seconds, baseline.train_seconds)

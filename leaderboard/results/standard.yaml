@@ -1,4 +1,4 @@
-# The standard board: the preset `standard`, without rsmi, and without the randomised defenses under typos.
+# The standard board: the preset `standard`, without the randomised defenses under typos.
 # Reduced: the victim and RMLM's defender are bert-tiny, and train for bert-tiny's few epochs.
 datasets: [sst2]
 victims: [bert-tiny]
@@ -10,4 +10,4 @@ attacks: [standard]
 samples: 300
 similarity: false
 also:
-  - {defenses: [safer, dne, ranmask, maskpure, rmlm, diffusedef, advfooler], threats: ["words:k=2"]}
+  - {defenses: [safer, dne, ranmask, maskpure, rmlm, rsmi, diffusedef, advfooler], threats: ["words:k=2"]}

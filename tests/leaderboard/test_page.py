@@ -52,6 +52,14 @@ def test_only_web_addresses_become_links():
     assert "stolen" not in leaderboard.to_html(ranked_frame([cell("none", 10)]).assign(**links))
 
 
+def test_a_screened_attack_is_not_other_hardware():
+    screened = cell("mine", 20, hardware="CPU, screened by int8")
+    html = parsed(ranked_frame([cell("none", 10, hardware="CPU"), screened]))
+    plain = parsed(ranked_frame([cell("none", 10, hardware="CPU"), cell("mine", 20, hardware="CPU")]))
+    other = parsed(ranked_frame([cell("none", 10, hardware="CPU"), cell("mine", 20, hardware="GPU")]))
+    assert html.text.count("×") == plain.text.count("×") > other.text.count("×")
+
+
 def test_times_from_other_hardware_are_no_multiples():
     html = parsed(ranked_frame([cell("none", 10, hardware="<GPU>"), cell("mine", 20, hardware="CPU")]))
     assert (fields_of(html, "mine")["query"], fields_of(html, "none")["query"]) == ("5.0 ms", "1.0× 5.0 ms")
