@@ -182,8 +182,7 @@ def _name_unshared(attack: AttackKey, faced: Iterable[AttackKey]) -> str:
 def _why_apart(board: Board, other: Board) -> str | None:
     ours = board.any_cell
     theirs = other.any_cell
-    names = {"dataset", "split", "victim", "threat", "seed"}
-    if ours.name.model_dump(include=names) != theirs.name.model_dump(include=names):
+    if ours.name.board_names != theirs.name.board_names:
         return None
     if ours.setup.verdict != theirs.setup.verdict:
         return f"Judged by the {ours.setup.verdict} verdict, and so not ranked with results judged by the other."

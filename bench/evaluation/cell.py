@@ -72,6 +72,11 @@ class CellName(Frozen):
     split: Split = TEST
 
     @property
+    def board_names(self) -> tuple[object, ...]:
+        """The names that all cells of one board bear. Other boards may bear them too."""
+        return self.dataset, self.split, self.victim, self.threat, self.seed
+
+    @property
     def id(self) -> str:
         """The name of the cell's file. An unbounded cell keeps the one that it had in format version 1."""
         names = [

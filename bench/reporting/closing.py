@@ -78,16 +78,12 @@ def _boards(rows: Sequence[RankedCell]) -> list[list[RankedCell]]:
     boards = grouped((row for row in rows if row.standing.board), lambda row: row.standing.board)
     for row in rows:
         if not row.standing.board:
-            namesakes = [board for board in boards if _names(board[0]) == _names(row)]
+            namesakes = [board for board in boards if board[0].cell.name.board_names == row.cell.name.board_names]
             if namesakes:
                 namesakes[0].append(row)
             else:
                 boards.append([row])
     return boards
-
-
-def _names(row: RankedCell) -> dict[str, object]:
-    return row.cell.name.model_dump(include={"dataset", "split", "victim", "threat", "seed"})
 
 
 def _show_board(console: Console, rows: Sequence[RankedCell]) -> None:

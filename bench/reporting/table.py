@@ -53,15 +53,10 @@ def rank_among(cells: Sequence[Cell], others: Sequence[Cell]) -> tuple[list[Rank
     The names are those of the data set, split, victim, threat and seed. Of two cells alike, the one in `cells` counts.
     """
     keys = {cell.key for cell in cells}
-    names = {_board_names(cell) for cell in cells}
-    rivals = [cell for cell in others if cell.key not in keys and _board_names(cell) in names]
+    names = {cell.name.board_names for cell in cells}
+    rivals = [cell for cell in others if cell.key not in keys and cell.name.board_names in names]
     rows = rank([*cells, *rivals])
     return rows[: len(cells)], rows[len(cells) :]
-
-
-def _board_names(cell: Cell) -> tuple[object, ...]:
-    name = cell.name
-    return name.dataset, name.split, name.victim, name.threat, name.seed
 
 
 class RankedTable:
