@@ -140,7 +140,7 @@ def run(
         if chosen.report:
             say(output, f"Report:      {write_report(publication.table)}")
     if export_files:
-        export_files.write(rank(cells) if others else rows, results)
+        export_files.write(rank(cells) if others else rows, lambda cell: results)
         say(output, f"Export:      {export_files.path}")
     return to_frame(rows)
 

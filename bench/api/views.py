@@ -16,7 +16,7 @@ from bench.reporting import publishing
 from bench.reporting.pages import cell_frame, draw_page, draw_report, write_page
 from bench.reporting.selection import outcome_filter, select
 from bench.reporting.table import Paths, RankedTable, open_store, open_stores, to_frame
-from bench.store.export import TEXTLESS_FIELDS
+from bench.store.export import TEXTLESS_FIELDS, Export
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
@@ -76,6 +76,19 @@ def write_leaderboard(out: str | Path, merge: Paths = (), **filters: Any) -> Pat
             f"Cannot write to {table.stores[0].site_path}: {error.strerror}. Copy the results to a folder that you "
             "can write to, or print the leaderboard with --format md."
         ) from None
+
+
+def write_export(to: Path, out: str | Path, merge: Paths = (), **filters: Any) -> Path:
+    """Write the cells that pass the filters as one export, which may replace one of its sources, and give its path."""
+    export = Export(to)
+    export.check_target()
+    table = _read_table(out, merge, **filters)
+    for cell in (row.cell for row in table.rows):
+        store = table.store_of(cell)
+        if isinstance(store, Results):
+            store.require_records(cell)
+    export.write(table.rows, table.store_of)
+    return export.path
 
 
 def report(out: str | Path = "runs", *, merge: Paths = ()) -> str:

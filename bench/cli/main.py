@@ -36,6 +36,7 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Merge = Annotated[
     list[Path] | None, typer.Option(help="A folder, an export or published, to rank with it. Repeatable.")
 ]
+ExportName = Annotated[Path | None, typer.Option(metavar="NAME.json", help="Also write the cells, for sharing.")]
 RUNS = Path("runs")
 
 
@@ -79,7 +80,7 @@ def run(
     workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or up to 4 on CPU.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one.")] = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail a job that takes longer.")] = None,
-    export: Annotated[Path | None, typer.Option(metavar="NAME.json", help="Also write the cells, for sharing.")] = None,
+    export: ExportName = None,
     merge: Merge = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the jobs and stand-ins, and stop.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Redo this run's jobs, training included.")] = False,
@@ -136,9 +137,10 @@ def leaderboard(
     seeds: Seeds = None,
     samples: Annotated[int | None, typer.Option(help="Only cells with this many examples.")] = None,
     split: Annotated[str | None, typer.Option(help="Only cells of train, validation or test.")] = None,
+    export: ExportName = None,
 ) -> None:
     """Write OUT/leaderboard/index.html, or print another format. Filters choose the cells that are ranked."""
-    from bench.api.views import write_leaderboard
+    from bench.api.views import write_export, write_leaderboard
 
     names = {"datasets": datasets, "victims": victims, "defenses": defenses, "attacks": attacks, "threats": threats}
     filters = {**names, "seeds": seeds, "samples": samples, "split": split}
@@ -146,6 +148,8 @@ def leaderboard(
         print(write_leaderboard(out, merge or (), **filters))
     else:
         sys.stdout.write(bench.render(out, format, merge=merge or (), **filters))
+    if export:
+        _tell(f"Export: {write_export(export, out, merge or (), **filters)}", "")
 
 
 @app.command()

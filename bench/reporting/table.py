@@ -10,14 +10,12 @@ from bench.core.errors import InputError
 from bench.evaluation.cell import Cell
 from bench.evaluation.ranked import COLUMNS, FLOAT_COLUMNS, INTEGER_COLUMNS, RankedCell
 from bench.evaluation.ranking import rank
-from bench.store.export import Export
+from bench.store.export import Export, Store
 from bench.store.folder import Results
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-#: Where cells and their records are read from.
-Store = Results | Export
 Paths = str | Path | Sequence[str | Path]
 
 #: What stands for the standard board's export, which is installed with the package.

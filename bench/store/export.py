@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -97,9 +97,9 @@ class _Outcomes(Frozen):
         return self
 
     @classmethod
-    def of(cls, cell: Cell, results: Results) -> Self:
-        records = results.records(cell)
-        answers = results.answers(cell)
+    def of(cls, cell: Cell, store: "Store") -> Self:
+        records = store.records(cell)
+        answers = store.answers(cell)
         fields: dict[str, Any] = {field: [getattr(record, field) for record in records] for field in TEXTLESS_FIELDS}
         fields |= {name: value for name, value in cell.flat().items() if name in _RANKING_FIELDS}
         fields["answer"] = [answers[record.id] for record in records]
@@ -129,11 +129,16 @@ class Export:
             if self.path.exists() and not self.outcomes_path.exists():
                 raise InputError(f"{self.path} exists, and is not an earlier export. Choose another --export.")
 
-    def write(self, rows: Sequence[RankedCell], results: Results) -> None:
-        """Write both files, for cells whose records are in `results`."""
+    def write(self, rows: Sequence[RankedCell], store_of: Callable[[Cell], "Store"]) -> None:
+        """Write both files. `store_of` tells where a cell's records are.
+
+        Raises `InputError` if two of the cells bear the same names.
+        """
+        finished = [row.cell for row in rows if row.cell.is_done]
+        _require_distinct_names(finished)
         lines = []
-        for cell in (row.cell for row in rows if row.cell.is_done):
-            fields = cell.name.model_dump() | _Outcomes.of(cell, results).model_dump()
+        for cell in finished:
+            fields = cell.name.model_dump() | _Outcomes.of(cell, store_of(cell)).model_dump()
             lines.append(json.dumps(fields) + "\n")
         table = json.dumps([_shareable(row) for row in rows], indent=1, allow_nan=False) + "\n"
         with writing_to(self.path.parent, "--export"):
@@ -206,6 +211,22 @@ class Export:
             f"{self.outcomes_path} does not match {self.path.name} for {cell.name.defense} under {cell.name.attack}. "
             "Export the run again, or copy both files again."
         )
+
+
+#: Where cells and their records are read from.
+Store = Results | Export
+
+
+def _require_distinct_names(cells: Sequence[Cell]) -> None:
+    """The outcomes file finds a cell's line by its names."""
+    seen = set()
+    for cell in cells:
+        if cell.name.id in seen:
+            raise InputError(
+                f"Two results of {cell.name.defense} under {cell.name.attack} come from different code or resources, "
+                "and an export can hold only one. Export them apart, or remove one with `parry rm`."
+            )
+        seen.add(cell.name.id)
 
 
 def _shareable(row: RankedCell) -> dict[str, Any]:

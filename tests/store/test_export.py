@@ -5,6 +5,7 @@ import pytest
 
 import bench
 from bench import InputError
+from bench.api.views import write_export
 from tests.support import parry
 
 MATRIX = {"defenses": ["none", "noisy", "brittle", "amda"], "attacks": ["swap-1:search=worst", "swap-2"], "audit": True}
@@ -56,6 +57,30 @@ def test_one_run_joins_an_export_on_a_smaller_sample(run_toy, tmp_path, capsys):
     assert "noisy" in capsys.readouterr().out
     assert "noisy" in (tmp_path / "mine" / "leaderboard" / "index.html").read_text()
     assert (tmp_path / "mine.json").read_text() == bench.render(tmp_path / "mine", "json")
+
+
+def test_the_leaderboard_command_adds_a_folders_chosen_cells_to_an_export(run_toy, export, tmp_path):
+    run_toy(defenses=["spellcheck", "unicode"], out=tmp_path / "mine")
+    chosen = ["--defense", "none", "--defense", "noisy", "--defense", "spellcheck"]
+    parry("leaderboard", "--out", export, "--merge", tmp_path / "mine", *chosen, "--format", "md", "--export", export)
+    whole = tmp_path / "whole.json"
+    run_toy(defenses=["none", "noisy", "spellcheck"], export=whole)
+    compared = ["defense", "rank", "worst_case", "worst_case_gain", "p_value", "qc"]
+    assert bench.results(export)[compared].equals(bench.results(whole)[compared])
+    assert export.read_text() == bench.render(export, "json")
+    assert outcomes(export).read_bytes() == outcomes(whole).read_bytes()
+
+
+def test_two_results_of_the_same_names_are_not_put_in_one_export(export, tmp_path):
+    other = tmp_path / "other.json"
+    cells = json.loads(export.read_text())
+    cells[1]["signatures"]["defense"] = "edited"
+    other.write_text(json.dumps(cells))
+    outcomes(other).write_bytes(outcomes(export).read_bytes())
+    before = export.read_bytes(), outcomes(export).read_bytes()
+    with pytest.raises(InputError, match=r"Two results of noisy .* Export them apart"):
+        write_export(export, export, other)
+    assert (export.read_bytes(), outcomes(export).read_bytes()) == before
 
 
 def test_a_missing_export_to_merge_stops_the_run_before_it_begins(run_toy, tmp_path):
