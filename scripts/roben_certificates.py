@@ -1,6 +1,6 @@
 """Hold each of RobEn's certificates against what `exhaustive` found, as docs/rewriting-defenses.md reports it.
 
-After `parry run scripts/rewriting-defenses.yaml`: python scripts/roben_certificates.py [RESULTS_FOLDER]
+After `parry run scripts/roben.yaml`: python scripts/roben_certificates.py [RESULTS_FOLDER]
 """
 
 import sys
@@ -8,7 +8,7 @@ from collections import Counter
 
 import bench
 
-TYPOS = 1  # words, as in scripts/rewriting-defenses.yaml
+TYPOS = 1  # words, as in scripts/roben.yaml
 THREAT = f"typos:k={TYPOS}"
 
 

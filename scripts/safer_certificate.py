@@ -1,6 +1,6 @@
 """Hold SAFER's certificates against `exhaustive` inside the certified set: the table in docs/smoothing-defenses.md.
 
-After `parry run scripts/smoothing-defenses.yaml`: python scripts/safer_certificate.py [RESULTS_FOLDER]
+After `parry run scripts/safer.yaml`: python scripts/safer_certificate.py [RESULTS_FOLDER]
 """
 
 import json
