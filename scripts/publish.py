@@ -7,17 +7,19 @@ page about performance, of `speed_tables.TABLES`.
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 import leaderboard
 from bench.reporting.pages import cell_frame, example_frame
+from bench.reporting.selection import select
 from bench.reporting.table import RankedTable
 from bench.store.export import Export
 from leaderboard.boards import STUDY, make_boards
 from scripts import speed_tables, standard_tables, tables
-from scripts.standard_tables import Studies
+from scripts.standard_tables import LARGE_SAMPLE, LARGE_STUDY, Studies
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "leaderboard" / "results"
@@ -25,15 +27,15 @@ DOCUMENTS = (ROOT / "README.md", ROOT / "docs" / "reproduction.md")
 PERFORMANCE = ROOT / "docs" / "performance.md"
 TIMINGS = PERFORMANCE.with_suffix(".json")
 TABLES = standard_tables.TABLES | tables.TABLES
-#: The page opens on the first of these that there is.
-_FIRST = ("standard", "cpu", "audit")
+#: The page opens on the first of these studies.
+_FIRST = (LARGE_STUDY, "standard")
 
 
 def ranked_tables() -> dict[str, RankedTable]:
-    """Each export, ranked on its own."""
-    exported = sorted(path.stem for path in RESULTS.glob("*.json"))
-    names = dict.fromkeys([*(name for name in _FIRST if name in exported), *exported])
-    return {name: RankedTable([Export(RESULTS / f"{name}.json")]) for name in names}
+    """Each export, ranked on its own, and the standard board once more on its larger sample."""
+    ranked = {path.stem: RankedTable([Export(path)]) for path in sorted(RESULTS.glob("*.json"))}
+    ranked[LARGE_STUDY] = RankedTable(ranked["standard"].stores, partial(select, samples=LARGE_SAMPLE))
+    return {name: ranked[name] for name in [*_FIRST, *ranked]}
 
 
 def studies(ranked: dict[str, RankedTable]) -> Studies:

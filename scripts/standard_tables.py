@@ -1,32 +1,38 @@
-"""The tables of the standard board, as Markdown."""
+"""The tables of the standard board, and of the studies that follow up its leaders, as Markdown."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 
 from leaderboard.boards import Board, DefenseRow
-from leaderboard.cells import BASELINE
+from leaderboard.cells import BASELINE, DefenseScores, Estimate
 from leaderboard.markdown import markdown_table
+from leaderboard.names import without_options
+from leaderboard.seeds import RepeatedRow, make_experiments
 from leaderboard.text import MISSING, duration, interval, number, signed
 
-#: Each export's boards, by the export's name.
+#: Each study's boards, by the study's name.
 Studies = Mapping[str, Sequence[Board]]
+#: A defense's row under each threat that it faced.
+_ByThreat = Mapping[str, DefenseRow]
+
+#: The cells of the standard board that have its larger sample, ranked among themselves.
+LARGE_STUDY = "standard-1000"
+LARGE_SAMPLE = 1000
 
 SYNONYMS = "words:k=2"
 TYPOS = "typos:k=1"
+_THREATS = (SYNONYMS, TYPOS)
 _HEADLINE_ROWS = 5
 
 
-def standard_board(studies: Studies, threat: str) -> Board:
-    """The standard study's board under a threat."""
-    (board,) = (board for board in studies["standard"] if board.first.threat == threat)
-    return board
-
-
 def headline(studies: Studies) -> str:
-    """The best few under each threat, side by side, above the undefended victim."""
+    """The best few under each threat, side by side, above the undefended victim. Stacks are left out."""
     halves = []
-    for threat in (SYNONYMS, TYPOS):
-        rows = standard_board(studies, threat).rows
-        shown = [*rows[:_HEADLINE_ROWS], *(row for row in rows if row.defense == BASELINE)]
+    for threat in _THREATS:
+        (board,) = (board for board in studies[LARGE_STUDY] if board.first.threat == threat)
+        assert board.baseline is not None
+        single = [row for row in board.rows if "@" not in row.defense]
+        shown = [*single[:_HEADLINE_ROWS], board.baseline]
         halves.append(
             [[row.defense, number(row.scores.ca.value), number(row.scores.worst_case.value)] for row in shown]
         )
@@ -35,34 +41,108 @@ def headline(studies: Studies) -> str:
     return markdown_table(headings, lines)
 
 
-def synonyms(studies: Studies) -> str:
-    """Every defense against two synonyms."""
-    return _ranking(standard_board(studies, SYNONYMS))
+def deterministic(studies: Studies) -> str:
+    """The defenses that faced the larger sample."""
+    return _ranking(_by_defense(studies[LARGE_STUDY]).values())
 
 
-def typos(studies: Studies) -> str:
-    """Every defense against one typo."""
-    return _ranking(standard_board(studies, TYPOS))
+def randomised(studies: Studies) -> str:
+    """The other defenses and the undefended victim, with their ranks among all."""
+    on_large_sample = _by_defense(studies[LARGE_STUDY])
+    everyone = _by_defense(studies["standard"])
+    return _ranking(rows for name, rows in everyone.items() if name == BASELINE or name not in on_large_sample)
+
+
+def seeds(studies: Studies) -> str:
+    """The leaders' means over the seeds, and their rank under each."""
+    by_threat = {experiment.first.first.threat: experiment for experiment in make_experiments(studies["seeds"])}
+    under_typos = {row.defense: row for row in by_threat[TYPOS].rows}
+    lines = [[row.defense, *_repeated(row), *_repeated(under_typos[row.defense])] for row in by_threat[SYNONYMS].rows]
+    return markdown_table(["Defense", "Synonyms", "Gain", "Ranks", "Typos", "Gain", "Ranks"], lines)
+
+
+def datasets(studies: Studies) -> str:
+    """A line for each data set and threat, and a column for each defense."""
+    boards = studies["datasets"]
+    names = [without_options(row.defense) for board in boards for row in board.rows]
+    columns = [BASELINE, *sorted(set(names) - {BASELINE})]
+    lines = []
+    for board in boards:
+        entries = {without_options(row.defense): _robust_and_clean(row.scores) for row in board.rows}
+        setting = [board.first.dataset, board.first.threat, str(board.n)]
+        lines.append([*setting, *(entries.get(name, MISSING) for name in columns)])
+    return markdown_table(["Data", "Threat", "Examples", *columns], lines, text_columns=2)
 
 
 #: The function that writes each table, by the name that marks its place in the manual.
-TABLES: dict[str, Callable[[Studies], str]] = {table.__name__: table for table in (headline, synonyms, typos)}
+TABLES: dict[str, Callable[[Studies], str]] = {
+    table.__name__: table for table in (headline, deterministic, randomised, seeds, datasets)
+}
 
 
-def _ranking(board: Board) -> str:
-    headings = ["Defense", "Rank", "CA", "Robust", "Gain", "Exact", "Training", "ms / 32 texts"]
-    return markdown_table(headings, [_line(row) for row in board.rows])
+def _by_defense(boards: Iterable[Board]) -> dict[str, _ByThreat]:
+    rows: dict[str, dict[str, DefenseRow]] = {}
+    for board in boards:
+        for row in board.rows:
+            rows.setdefault(row.defense, {})[board.first.threat] = row
+    return dict(rows)
 
 
-def _line(row: DefenseRow) -> list[str]:
+def _ranking(defenses: Iterable[_ByThreat]) -> str:
+    """Both threats in one table, with the highest mean gain first."""
+    headings = ["Defense", "CA", "Synonyms", "Gain", "Rank", "Typos", "Gain", "Rank", "Training", "ms / 32 texts"]
+    return markdown_table(headings, [_line(rows) for rows in sorted(defenses, key=_mean_gain, reverse=True)])
+
+
+def _mean_gain(rows: _ByThreat) -> float:
+    return fmean(row.scores.worst_case_gain or 0 for row in rows.values())
+
+
+def _line(rows: _ByThreat) -> list[str]:
+    faced = [rows[threat] for threat in _THREATS if threat in rows]
+    latencies = [row.scores.latency_ms_32 for row in faced if row.scores.latency_ms_32]
+    return [
+        faced[0].defense,
+        _each_training(number(row.scores.ca.value) for row in faced),
+        *_under_threat(rows.get(SYNONYMS)),
+        *_under_threat(rows.get(TYPOS)),
+        _each_training(duration(row.scores.train_seconds) for row in faced),
+        number(min(latencies), decimals=0),  # other work can only have slowed a timing
+    ]
+
+
+def _each_training(figures: Iterable[str]) -> str:
+    """One figure, or two for a defense that is trained for each threat."""
+    return " / ".join(dict.fromkeys(figures))
+
+
+def _under_threat(row: DefenseRow | None) -> list[str]:
+    if row is None:
+        return ["not run", MISSING, MISSING]
     scores = row.scores
     return [
-        row.defense,
-        f"{scores.rank} ({scores.rank_best}–{scores.rank_worst})",
-        number(scores.ca.value),
         f"{number(scores.worst_case.value)} ({interval(scores.worst_case)})",
-        signed(scores.worst_case_gain) + ("*" if scores.significant else ""),
-        "yes" if scores.exact else MISSING,
-        duration(scores.train_seconds),
-        number(scores.latency_ms_32, decimals=0),
+        signed(scores.worst_case_gain) + _star(scores),
+        f"{scores.rank} ({scores.rank_best}–{scores.rank_worst})",
     ]
+
+
+def _repeated(row: RepeatedRow) -> list[str]:
+    gain = row.score(lambda scores: scores.worst_case_gain)
+    return [
+        _mean_and_sd(row.score(lambda scores: scores.worst_case.value)),
+        MISSING if gain.value is None else f"{signed(gain.value)} ± {number(gain.sd)}",
+        ", ".join(str(seed_row.scores.rank) for seed_row in row.rows),
+    ]
+
+
+def _mean_and_sd(estimate: Estimate) -> str:
+    return f"{number(estimate.value)} ± {number(estimate.sd)}"
+
+
+def _robust_and_clean(scores: DefenseScores) -> str:
+    return f"{number(scores.worst_case.value)}{_star(scores)} ({number(scores.ca.value)})"
+
+
+def _star(scores: DefenseScores) -> str:
+    return "*" if scores.significant else ""

@@ -6,9 +6,11 @@ import pytest
 
 import bench
 from bench.planning.matrix_file import read_matrix
+from bench.reporting.table import to_frame
 from scripts import publish
 
 EXPORTS = sorted(publish.RESULTS.glob("*.json"))
+STACK = "spellcheck@online-at:threat=words:k=2"
 
 
 @pytest.mark.parametrize("path", EXPORTS, ids=lambda path: path.stem)
@@ -23,17 +25,46 @@ def test_the_outcomes_give_the_stored_ranks_and_tests_and_the_matrix_file_lists_
     assert listed == {(cell["dataset"], cell["n"]) for cell in stored}
 
 
-def test_the_manuals_answers_are_those_of_the_standard_board():
-    cells = bench.results("published").set_index(["threat", "defense"])
-    synonyms, typos = cells.loc["words:k=2"], cells.loc["typos:k=1"]
-    assert list(synonyms.index[synonyms.rank_best == 1]) == ["online-at"]
+@pytest.fixture(scope="module")
+def ranked():
+    return publish.ranked_tables()
+
+
+def under_each_threat(table):
+    cells = to_frame(table.rows).set_index(["threat", "defense"])
+    return cells.loc["words:k=2"], cells.loc["typos:k=1"]
+
+
+def gainers(cells):
+    return set(cells.query("significant == True and worst_case_gain > 0").index)
+
+
+def test_the_manuals_picks_are_those_of_the_larger_sample(ranked):
+    synonyms, typos = under_each_threat(ranked["standard-1000"])
+    assert set(synonyms.index[synonyms.rank_best == 1]) == {"online-at", STACK}
     assert list(typos.index[typos.rank_best == 1]) == ["roben"]
-    assert set(synonyms.query("significant == True and worst_case_gain > 0").index) == {"online-at", "sem", "fgws"}
-    assert synonyms.worst_case_gain["roben"] < 0
-    assert typos.significant[["online-at", "spellcheck"]].all()
+    assert synonyms["rank"]["sem"] == 3
+    assert synonyms.worst_case_gain["sem"] < synonyms.worst_case_gain["online-at"] / 2
+    assert synonyms.significant["roben"] and synonyms.worst_case_gain["roben"] < 0
     assert not typos.significant[["corrector-luong", "corrector-bahdanau"]].any()
     assert typos.worst_case_gain["spellcheck"] / typos.worst_case_gain["roben"] == pytest.approx(0.5, abs=0.1)
-    assert cells.exact[cells["rank"] <= 5].all()
+    assert synonyms.worst_case[STACK] == pytest.approx(synonyms.worst_case["online-at"], abs=1)
+    assert typos.worst_case[STACK] == pytest.approx(typos.worst_case["spellcheck"], abs=1)
+    assert typos.ca["none"] - typos.ca[STACK] == pytest.approx(1, abs=0.5)
+    for cells in synonyms, typos:
+        assert cells.exact.all()
+        assert set(cells.compared_n) == {1000}
+        assert "ttso" not in gainers(cells)
+        assert cells.worst_case.value_counts().max() <= 3
+
+
+def test_the_manuals_verdict_on_the_randomised_defenses_is_that_of_the_whole_board(ranked):
+    synonyms, typos = (cells.drop(STACK) for cells in under_each_threat(ranked["standard"]))
+    assert gainers(synonyms[synonyms.randomized]) == set()
+    assert gainers(typos[typos.randomized]) == {"rsmi"}
+    for cells in synonyms, typos:
+        assert not cells.nlargest(5, "worst_case").randomized.any()
+        assert set(cells.compared_n) == {300}
 
 
 def test_a_run_of_the_preset_has_the_published_boards_signatures(shared, tmp_path, monkeypatch):
@@ -49,11 +80,11 @@ def test_the_speed_tables_are_those_of_the_stored_timings():
     assert publish.with_speed_tables(document) == document, "run make publish"
 
 
-def test_the_manuals_tables_and_the_page_are_those_of_the_results():
-    boards = publish.studies(publish.ranked_tables())
+def test_the_manuals_tables_and_the_page_are_those_of_the_results(ranked):
+    boards = publish.studies(ranked)
     for path in publish.DOCUMENTS:
         document = path.read_text(encoding="utf-8")
         assert "<!-- /" in document
         assert publish.with_tables(document, boards) == document, "run make publish"
     page = (publish.RESULTS / "index.html").read_text(encoding="utf-8")
-    assert page.count("data-attack=") == sum(len(json.loads(path.read_text())) for path in EXPORTS)
+    assert page.count("data-attack=") == sum(len(table.rows) for table in ranked.values())
