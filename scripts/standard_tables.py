@@ -100,14 +100,13 @@ def _mean_gain(rows: _ByThreat) -> float:
 
 def _line(rows: _ByThreat) -> list[str]:
     faced = [rows[threat] for threat in _THREATS if threat in rows]
-    latencies = [row.scores.latency_ms_32 for row in faced if row.scores.latency_ms_32]
     return [
         faced[0].defense,
         _each_training(number(row.scores.ca.value) for row in faced),
         *_under_threat(rows.get(SYNONYMS)),
         *_under_threat(rows.get(TYPOS)),
         _each_training(duration(row.scores.train_seconds) for row in faced),
-        number(min(latencies), decimals=0),  # other work can only have slowed a timing
+        number(faced[0].scores.latency_ms_32, decimals=0),
     ]
 
 

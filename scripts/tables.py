@@ -1,6 +1,6 @@
 """The manual's tables of the studies that follow the papers' protocol, as Markdown."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from bench.evaluation.statistics import ALPHA
 from leaderboard.boards import Board, DefenseRow
@@ -83,12 +83,23 @@ def sweep(studies: Studies) -> str:
 
 def classic(studies: Studies) -> str:
     """The defenses of the LSTM and WordCNN."""
-    return _boards_together(studies["classic"], "Victim", lambda cell: cell.victim)
-
-
-def longer(studies: Studies) -> str:
-    """The defenses on the data sets with longer texts."""
-    return _boards_together([*studies["agnews"], *studies["imdb"]], "Data", lambda cell: cell.dataset)
+    boards = sorted(studies["classic"], key=lambda board: board.first.victim)
+    attacks = list(boards[0].rows[0].cells)
+    lines = [
+        [
+            f"{board.first.victim}, {board.cells[0].n:,}",
+            _without_options(row.defense) + _unaudited_mark(row),
+            number(row.scores.ca.value),
+            *(_verified_accuracy(row.cells.get(attack)) for attack in attacks),
+            *_worst_case(row),
+            *_costs(row),
+        ]
+        for board in boards
+        for row in board.rows
+        if (board.first.victim, row.defense) != _NEVER_FLOODED
+    ]
+    headings = ["Victim, examples", "Defense", "CA", *attacks, *_WORST_CASE_HEADINGS, *_COST_HEADINGS]
+    return markdown_table(headings, lines, text_columns=2)
 
 
 def undefended(studies: Studies) -> str:
@@ -115,7 +126,7 @@ def defended(studies: Studies) -> str:
 
 #: The function that writes each table, by the name that marks its place in the manual.
 TABLES: dict[str, Callable[[Studies], str]] = {
-    table.__name__: table for table in (ranking, audit, sweep, classic, longer, undefended, causes, defended)
+    table.__name__: table for table in (ranking, audit, sweep, classic, undefended, causes, defended)
 }
 
 
@@ -141,26 +152,6 @@ def _worst_case(row: DefenseRow) -> list[str]:
 
 def _costs(row: DefenseRow) -> list[str]:
     return [duration(row.scores.train_seconds), f"{row.scores.latency_ms_32:,.0f}"]
-
-
-def _boards_together(boards: Sequence[Board], heading: str, name_of: Callable[[Cell], str]) -> str:
-    """Boards of the same attacks in one table, told apart by what `name_of` reads from their cells."""
-    attacks = list(boards[0].rows[0].cells)
-    lines = [
-        [
-            f"{name_of(board.cells[0])}, {board.cells[0].n:,}",
-            _without_options(row.defense) + _unaudited_mark(row),
-            number(row.scores.ca.value),
-            *(_verified_accuracy(row.cells.get(attack)) for attack in attacks),
-            *_worst_case(row),
-            *_costs(row),
-        ]
-        for board in sorted(boards, key=lambda board: name_of(board.cells[0]))
-        for row in board.rows
-        if (board.cells[0].victim, row.defense) != _NEVER_FLOODED
-    ]
-    headings = [f"{heading}, examples", "Defense", "CA", *attacks, *_WORST_CASE_HEADINGS, *_COST_HEADINGS]
-    return markdown_table(headings, lines, text_columns=2)
 
 
 def _verified_accuracy(cell: Cell | None) -> str:

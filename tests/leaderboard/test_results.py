@@ -67,6 +67,30 @@ def test_the_manuals_verdict_on_the_randomised_defenses_is_that_of_the_whole_boa
         assert set(cells.compared_n) == {300}
 
 
+def test_the_picks_hold_under_each_seed_and_the_smaller_gains_do_not(ranked):
+    cells = to_frame(ranked["seeds"].rows).set_index(["threat", "defense", "seed"]).sort_index()
+    synonyms, typos = cells.loc["words:k=2"], cells.loc["typos:k=1"]
+    assert list(synonyms["rank"]["online-at"]) == list(typos["rank"]["roben"]) == [1, 1, 1]
+    assert list(typos["rank"]["spellcheck"]) == [2, 2, 2]
+    for defense in ("sem", "freelb++"):
+        assert list(typos.worst_case_gain[defense] > 0) == [True, True, False]
+        assert not synonyms.significant[defense, 2]
+
+
+def test_the_picks_hold_on_other_data(ranked):
+    cells = to_frame(ranked["datasets"].rows)
+    leaders = cells[cells["rank"] == 1]
+    assert set(zip(leaders.threat.str.partition(":")[0], leaders.defense, strict=True)) == {
+        ("words", "online-at"),
+        ("typos", "roben"),
+        ("lookalikes", "online-at"),
+        ("lookalikes", "unicode"),
+    }
+    spam = cells[cells.dataset == "sms-spam"]
+    assert set(spam.query("significant == True and worst_case_gain < 0").defense) == {"roben", "spellcheck"}
+    assert cells[cells.dataset != "sms-spam"].exact.all()
+
+
 def test_a_run_of_the_preset_has_the_published_boards_signatures(shared, tmp_path, monkeypatch):
     monkeypatch.setenv("PARRY_DATA", str(shared))
     planned = bench.run("standard", defenses="none", samples=20, dry_run=True, out=tmp_path, quiet=True)
