@@ -14,3 +14,8 @@ also:
     defenses: [none, online-at, sem, roben, spellcheck, freelb++, unicode]
     threats: ["lookalikes:classes=spam"]
     samples: 100
+  - datasets: [agnews]
+    victims: ["bert-tiny:train_rows=10000"]
+    defenses: [none, online-at, sem, roben, spellcheck, "freelb++:steps=10"]
+    threats: ["words:k=1", "typos:k=1"]
+    samples: 100
