@@ -99,25 +99,23 @@ def _mean_gain(rows: _ByThreat) -> float:
 
 
 def _line(rows: _ByThreat) -> list[str]:
-    faced = [rows[threat] for threat in _THREATS if threat in rows]
+    faced = [rows[threat] for threat in _THREATS]
     return [
         faced[0].defense,
         _each_training(number(row.scores.ca.value) for row in faced),
-        *_under_threat(rows.get(SYNONYMS)),
-        *_under_threat(rows.get(TYPOS)),
+        *_under_threat(rows[SYNONYMS]),
+        *_under_threat(rows[TYPOS]),
         _each_training(duration(row.scores.train_seconds) for row in faced),
         number(faced[0].scores.latency_ms_32, decimals=0),
     ]
 
 
 def _each_training(figures: Iterable[str]) -> str:
-    """One figure, or two for a defense that is trained for each threat."""
+    """One figure, or two for a defense that was trained for each threat."""
     return " / ".join(dict.fromkeys(figures))
 
 
-def _under_threat(row: DefenseRow | None) -> list[str]:
-    if row is None:
-        return ["not run", MISSING, MISSING]
+def _under_threat(row: DefenseRow) -> list[str]:
     scores = row.scores
     return [
         f"{number(scores.worst_case.value)} ({interval(scores.worst_case)})",

@@ -1,4 +1,4 @@
-# The standard board. It is the preset `standard` with more examples and a stack, but without two cells under typos.
+# The standard board. It is the preset `standard` with more examples and a stack.
 # Reduced: the victim and RMLM's defender are bert-tiny, and train for bert-tiny's few epochs.
 datasets: [sst2]
 victims: [bert-tiny]
@@ -11,5 +11,4 @@ attacks: [standard]
 samples: 1000
 similarity: false
 also:
-  - {defenses: [safer, dne, ranmask, rmlm, rsmi, advfooler], samples: 300}
-  - {defenses: [maskpure, diffusedef], threats: ["words:k=2"], samples: 300}
+  - {defenses: [safer, dne, ranmask, rmlm, rsmi, advfooler, maskpure, diffusedef], samples: 300}

@@ -61,9 +61,12 @@ def test_the_manuals_picks_are_those_of_the_larger_sample(ranked):
 def test_the_manuals_verdict_on_the_randomised_defenses_is_that_of_the_whole_board(ranked):
     synonyms, typos = (cells.drop(STACK) for cells in under_each_threat(ranked["standard"]))
     assert gainers(synonyms[synonyms.randomized]) == set()
-    assert gainers(typos[typos.randomized]) == {"rsmi"}
+    assert gainers(typos[typos.randomized]) == {"rsmi", "diffusedef"}
+    assert typos.worst_case["diffusedef"] == typos.worst_case["freelb++"]
+    assert set(typos.index) == set(synonyms.index)
     for cells in synonyms, typos:
-        assert not cells.nlargest(5, "worst_case").randomized.any()
+        fifth_best = cells.worst_case[~cells.randomized].nlargest(5).min()
+        assert cells.worst_case[cells.randomized].max() <= fifth_best
         assert set(cells.compared_n) == {300}
 
 
