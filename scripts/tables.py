@@ -6,6 +6,7 @@ from bench.evaluation.statistics import ALPHA
 from leaderboard.boards import Board, DefenseRow
 from leaderboard.cells import BASELINE, Cell, Estimate
 from leaderboard.markdown import markdown_table
+from leaderboard.names import without_options
 from leaderboard.published import PublishedResult, published_result
 from leaderboard.text import MISSING, duration, gain, interval, number
 from scripts.standard_tables import Studies
@@ -88,7 +89,7 @@ def classic(studies: Studies) -> str:
     lines = [
         [
             f"{board.first.victim}, {board.cells[0].n:,}",
-            _without_options(row.defense) + _unaudited_mark(row),
+            without_options(row.defense) + _unaudited_mark(row),
             number(row.scores.ca.value),
             *(_verified_accuracy(row.cells.get(attack)) for attack in attacks),
             *_worst_case(row),
@@ -120,7 +121,7 @@ def defended(studies: Studies) -> str:
     cells = [cell for cell in _cells(studies["classic"]) if cell.defense != BASELINE]
     cells = [cell for cell in cells if (cell.victim, cell.defense) != _NEVER_FLOODED]
     cells.sort(key=lambda cell: (cell.victim, cell.defense))
-    lines = [[cell.victim, _without_options(cell.defense), cell.attack, *_beside_paper(cell)] for cell in cells]
+    lines = [[cell.victim, without_options(cell.defense), cell.attack, *_beside_paper(cell)] for cell in cells]
     return markdown_table(["Victim", "Defense", "Attack", *_BESIDE_PAPER_HEADINGS], lines, text_columns=3)
 
 
@@ -132,10 +133,6 @@ TABLES: dict[str, Callable[[Studies], str]] = {
 
 def _cells(boards: Iterable[Board]) -> list[Cell]:
     return [cell for board in boards for cell in board.cells]
-
-
-def _without_options(name: str) -> str:
-    return name.partition(":")[0]
 
 
 def _with_interval(estimate: Estimate) -> str:
@@ -166,7 +163,7 @@ def _verified_accuracy(cell: Cell | None) -> str:
 def _paper(cell: Cell) -> PublishedResult:
     """The published result of the same names without their options."""
     paper = published_result(
-        cell.dataset, _without_options(cell.victim), _without_options(cell.defense), _without_options(cell.attack)
+        cell.dataset, without_options(cell.victim), without_options(cell.defense), without_options(cell.attack)
     )
     assert paper is not None, f"nothing is published for {cell.defense} on {cell.victim} under {cell.attack}"
     return paper

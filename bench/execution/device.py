@@ -18,7 +18,7 @@ def prepare(device: str) -> str:
         return _prepare_gpu(device)
     threads = torch.get_num_threads()
     unit = "threads" if threads > 1 else "thread"
-    return f"{platform.machine()} {device.upper()}, {threads} {unit}"
+    return f"{platform.machine()} {device.upper()} ({_processor_name()}), {threads} {unit}"
 
 
 def prepare_inference(device: str) -> None:
@@ -31,6 +31,14 @@ def prepare_inference(device: str) -> None:
     torch.backends.cudnn.allow_tf32 = _matmul_uses_tf32()
     # Its attention plans each new shape for tens of milliseconds, and an attack's batches seldom repeat one.
     torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def _processor_name() -> str:
+    """It tells apart the machines whose times cannot be compared. Older releases of PyTorch do not give it."""
+    import torch
+
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return str(capabilities.get("cpu_name") or "unnamed")
 
 
 def _prepare_gpu(device: str) -> str:

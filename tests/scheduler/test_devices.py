@@ -30,6 +30,13 @@ def fake_gpu(monkeypatch):
     torch.use_deterministic_algorithms(False)
 
 
+def test_two_processors_are_different_hardware(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC 7B13"}, raising=False)
+    assert " CPU (AMD EPYC 7B13), " in prepare("cpu")
+    monkeypatch.delattr(torch.cpu, "get_capabilities")
+    assert " CPU (unnamed), " in prepare("cpu")
+
+
 def test_the_fake_refuses_what_cuda_would(fake_gpu):
     layer, here = torch.nn.Linear(2, 2).to("cuda:0"), torch.ones(2)
     there = layer(here.to(layer.weight.device)).detach()
