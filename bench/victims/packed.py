@@ -33,7 +33,7 @@ _LAYOUTS = {
 class PackedEncoder:
     """Inference with a transformers encoder whose weights stay fixed. It is fastest on rows sorted by length.
 
-    It computes in bf16 under mixed precision, and else in the arithmetic of `screening_in`.
+    It computes in the arithmetic of `screening_in`, and outside any in bf16 under mixed precision.
 
     Args:
         model: The encoder.
@@ -101,8 +101,8 @@ class PackedEncoder:
             return self._layers[-1].first_token(states, arrangement)
 
     def _arithmetic(self) -> Arithmetic:
-        mixed = autocast_arithmetic(self._device.type)
-        return screening_arithmetic() if mixed == "fp32" else mixed
+        screening = screening_arithmetic()
+        return autocast_arithmetic(self._device.type) if screening == "fp32" else screening
 
     def _run_layers(
         self, layers: Sequence[PackedLayer], rows: Sequence[Sequence[int]], arithmetic: Arithmetic

@@ -102,15 +102,19 @@ class HubVictim(NeuralVictim):
         from bench.victims.packed import PackedEncoder
 
         device_type = self.network.device.type
-        if screen == "off" or getattr(self.options, "precision", "fp32") != "fp32":
+        if screen == "off":
             return "fp32"
+        model = getattr(self.network, "model", None)
+        can_use_int8 = model is not None and PackedEncoder.supports(model.base_model) and has_int8(device_type)
+        if screen == "int8" and can_use_int8:
+            return "int8"
+        if getattr(self.options, "precision", "fp32") != "fp32":
+            return "fp32"  # as always, which for this victim is in bf16
         if screen == "bf16":
             return "bf16"
-        model = getattr(self.network, "model", None)
         if screen == "auto" and self.network.embedding.embedding_dim < _MIN_SCREENED_WIDTH:
             return "fp32"
-        can_use_int8 = model is not None and PackedEncoder.supports(model.base_model) and has_int8(device_type)
-        if can_use_int8 and (screen == "int8" or int8_is_faster()):
+        if can_use_int8 and int8_is_faster():
             return "int8"
         return "bf16" if has_bf16(device_type) else "fp32"
 

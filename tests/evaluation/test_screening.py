@@ -116,6 +116,13 @@ def test_the_arithmetic_suits_the_model_and_the_device(width, screen, instructio
     assert str(Screening.choose(screen, Pipeline([guarded(victim)]))) == expected
 
 
+@pytest.mark.parametrize(("screen", "expected"), [("int8", "screened by int8"), ("auto", ""), ("bf16", "")])
+def test_a_victim_in_bf16_is_narrowed_further_only_on_request(screen, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformer, "has_int8", lambda device: True)
+    victim = new_victim(f"pretrained:model={save_tiny(tmp_path, hidden_size=384)},precision=bf16")
+    assert str(Screening.choose(screen, Pipeline([guarded(victim)]))) == expected
+
+
 def test_a_cell_says_how_it_was_screened(run_toy):
     cells = run_toy(victims="bert-tiny:epochs=1", attacks=["swap-1:search=worst,screen=bf16", "swap-1"], samples=4)
     assert sorted("screened by bf16" in hardware for hardware in cells.hardware) == [False, True]

@@ -59,13 +59,14 @@ def test_a_masked_lms_features_are_those_of_transformers(kind, arrangement, tmp_
     assert 0 < (lm.decoder(lm.frozen_features("bf16")(ROWS)) - expected).abs().mean() < 0.05
 
 
-@pytest.mark.parametrize("arithmetic", ["bf16", "int8"])
-def test_narrow_answers_are_close_and_are_never_served_as_exact_ones(arithmetic):
+@pytest.mark.parametrize(("arithmetic", "precision"), [("bf16", "fp32"), ("int8", "fp32"), ("int8", "bf16")])
+def test_narrow_answers_are_close_and_are_never_served_as_exact_ones(arithmetic, precision):
     if arithmetic == "int8" and not has_int8("cpu"):
         pytest.skip("needs an x86 processor and oneDNN")
-    victim = new_victim("bert-tiny")
+    victim = new_victim(f"bert-tiny:precision={precision}")
     rows = victim.encode(TEXTS)
-    expected = victim.logits(rows)
+    with victim.frozen():
+        expected = victim.logits(rows)
     with victim.frozen():
         with screening_in(arithmetic):
             narrow = victim.logits(rows)
