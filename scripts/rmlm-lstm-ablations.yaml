@@ -1,4 +1,5 @@
-# scripts/rmlm-lstm.yaml with one of the authors' settings at a time put back to our default.
+# RMLM on the LSTM as its authors' code builds it, and with one of their settings at a time put back to our default.
+# Reduced: the defender is bert-tiny, the victim trains for 13 epochs, and the joint stage for 2.
 datasets: [sst2]
 victims: [{name: lstm, epochs: 13, wordpieces: google/bert_uncased_L-2_H-128_A-2, embeddings: code}]
 defenses:

@@ -7,6 +7,7 @@ import pytest
 import bench
 from bench.planning.matrix_file import read_matrix
 from bench.reporting.table import to_frame
+from leaderboard.published import published_result
 from scripts import publish
 
 EXPORTS = sorted(publish.RESULTS.glob("*.json"))
@@ -94,6 +95,50 @@ def test_the_manual_names_the_leaders_on_other_data(ranked):
     spam = cells[cells.dataset == "sms-spam"]
     assert set(spam.query("significant == True and worst_case_gain < 0").defense) == {"roben", "spellcheck"}
     assert cells[cells.dataset != "sms-spam"].exact.all()
+
+
+def stronger_than_undefended(cells):
+    """The pairs of a defense and an attack, without options, in which it is significantly ahead."""
+    baseline = cells[cells.defense == "none"].set_index(["victim", "attack"]).paa_verified
+    return {
+        (cell.defense.partition(":")[0], cell.attack.partition(":")[0])
+        for cell in cells[cells.p_holm < 0.05].itertuples()
+        if cell.paa_verified > baseline[cell.victim, cell.attack]
+    }
+
+
+def test_the_manuals_account_of_the_papers_protocol(ranked):
+    cells = to_frame(ranked["papers"].rows)
+    assert set(cells.verdict) == {"fair"}
+    first_hit = cells.pivot(index="defense", columns="attack", values="paa")
+    for attack in ("pwws", "textfooler", "bert-attack"):
+        for defense in ("rmlm", "ranmask", "freelb++"):
+            ours = first_hit[attack][defense] - first_hit[attack]["none"]
+            defended, undefended = (published_result("sst2", "bert", name, attack).paa for name in (defense, "none"))
+            assert ours == pytest.approx(defended - undefended, abs=6)
+    assert (first_hit.loc["rmlm"] > first_hit.loc["rmlm-no-detection"]).all()
+
+    ahead = stronger_than_undefended(cells)
+    assert {attack for defense, attack in ahead if defense == "rmlm"} == set(first_hit.columns) - {"swap-drop-2"}
+    assert {defense for defense, attack in ahead if attack == "swap-drop-2"} == {"corrector-luong"}
+    assert {attack for defense, attack in ahead if defense == "corrector-luong"} == {"swap-drop-2"}
+    assert not {defense for defense, _ in ahead} & {"rmlm-joint-victim", "flooding-x"}
+
+    defenses = cells.drop_duplicates("defense").set_index("defense")
+    assert defenses.worst_case["rmlm"] == defenses.worst_case["rmlm-no-detection"] < 10
+    assert list(defenses.index[defenses.unranked.notna()]) == ["rmlm-no-threshold"]
+
+
+def test_the_manuals_account_of_the_lstm_and_wordcnn(ranked):
+    assert stronger_than_undefended(to_frame(ranked["classic"].rows)) == set()
+    cells = to_frame(ranked["authors"].rows)
+    rmlm = cells[cells.defense.str.startswith("rmlm")]
+    assert {defense for defense, _ in stronger_than_undefended(cells)} == {"rmlm"}
+    assert (rmlm.p_holm < 0.05).all()
+    assert all(measures["ascent_steps"] > 10 for measures in cells[cells.defense == "flooding-x"].measures)
+    undefended_ca = cells[cells.defense == "none"].groupby("victim").ca.first()
+    costs = {round(undefended_ca[cell.victim.partition(":")[0]] - cell.ca) for cell in rmlm.itertuples()}
+    assert costs == {6, 11}
 
 
 def test_a_run_of_the_preset_has_the_published_boards_signatures(shared, tmp_path, monkeypatch):
