@@ -74,9 +74,22 @@ def datasets(studies: Studies) -> str:
     return markdown_table(["Data", "Threat", "Examples", *columns], lines, text_columns=2)
 
 
+def llm(studies: Studies) -> str:
+    """The undefended language model, before and after the attack."""
+    (board,) = studies["llm"]
+    scores = board.rows[0].scores
+    line = [with_interval(scores.ca), number(scores.worst_case_by_radius[0]), with_interval(scores.worst_case)]
+    return markdown_table(["CA", "Before the attack", "After one synonym"], [line], text_columns=0)
+
+
+def with_interval(estimate: Estimate) -> str:
+    """The value, and its 95% interval in brackets."""
+    return f"{number(estimate.value)} ({interval(estimate)})"
+
+
 #: The function that writes each table, by the name that marks its place in the manual.
 TABLES: dict[str, Callable[[Studies], str]] = {
-    table.__name__: table for table in (headline, deterministic, randomised, seeds, datasets)
+    table.__name__: table for table in (headline, deterministic, randomised, seeds, datasets, llm)
 }
 
 
@@ -118,7 +131,7 @@ def _each_training(figures: Iterable[str]) -> str:
 def _under_threat(row: DefenseRow) -> list[str]:
     scores = row.scores
     return [
-        f"{number(scores.worst_case.value)} ({interval(scores.worst_case)})",
+        with_interval(scores.worst_case),
         signed(scores.worst_case_gain) + _star(scores),
         f"{scores.rank} ({scores.rank_best}–{scores.rank_worst})",
     ]

@@ -9,7 +9,7 @@ from leaderboard.markdown import markdown_table
 from leaderboard.names import without_options
 from leaderboard.published import PublishedResult, published_result
 from leaderboard.text import MISSING, interval, number, signed
-from scripts.standard_tables import Studies
+from scripts.standard_tables import Studies, with_interval
 
 # How far an undefended cell may lie from the published one. The tolerances are ours.
 _CA_TOLERANCE_POINTS = 3
@@ -57,7 +57,7 @@ def sweep(studies: Studies) -> str:
             number(cell.ca.value),
             number(cell.rejection_rate),
             number(cell.paa.value),
-            _with_interval(cell.paa_verified),
+            with_interval(cell.paa_verified),
         ]
         for cell in sorted(cells, key=lambda cell: cell.defense)
     ]
@@ -135,10 +135,6 @@ def _gain_beside_paper(cell: Cell, baseline: Cell) -> str:
     return f"{signed(ours)} / {signed(published)}"
 
 
-def _with_interval(estimate: Estimate) -> str:
-    return f"{number(estimate.value)} ({interval(estimate)})"
-
-
 def _worst_case(row: DefenseRow) -> str:
     """With a star if it differs significantly from the baseline's."""
     worst_case = row.scores.worst_case
@@ -164,9 +160,9 @@ def _paper(cell: Cell) -> PublishedResult:
 def _beside_paper(cell: Cell) -> list[str]:
     paper = _paper(cell)
     return [
-        _with_interval(cell.ca),
+        with_interval(cell.ca),
         number(paper.ca),
-        _with_interval(cell.paa),
+        with_interval(cell.paa),
         number(paper.paa),
         number(cell.qc, decimals=0),
         number(paper.qc, decimals=0),

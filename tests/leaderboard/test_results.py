@@ -97,6 +97,13 @@ def test_the_manual_names_the_leaders_on_other_data(ranked):
     assert cells[cells.dataset != "sms-spam"].exact.all()
 
 
+def test_the_language_model_was_judged_exactly_and_its_answers_depend_on_the_text(ranked):
+    (cell,) = to_frame(ranked["llm"].rows).itertuples()
+    assert cell.exact
+    assert not cell.flags
+    assert cell.worst_case_high < cell.ca_low
+
+
 def stronger_than_undefended(cells):
     """The pairs of a defense and an attack, without options, in which it is significantly ahead."""
     baseline = cells[cells.defense == "none"].set_index(["victim", "attack"]).paa_verified
