@@ -133,6 +133,9 @@ def test_the_manuals_account_of_the_papers_protocol(ranked):
 
     defenses = cells.drop_duplicates("defense").set_index("defense")
     assert defenses.worst_case["rmlm"] == defenses.worst_case["rmlm-no-detection"] < 10
+    for ablation in ("rmlm-no-finetune", "rmlm-mlm-masking"):
+        assert defenses.ca[ablation] < defenses.ca["rmlm"]
+        assert defenses.worst_case[ablation] >= defenses.worst_case["rmlm"]
     assert list(defenses.index[defenses.unranked.notna()]) == ["rmlm-no-threshold"]
 
 
