@@ -8,7 +8,7 @@ from leaderboard.cells import BASELINE, Cell, Estimate
 from leaderboard.markdown import markdown_table
 from leaderboard.names import without_options
 from leaderboard.published import PublishedResult, published_result
-from leaderboard.text import MISSING, interval, number, signed
+from leaderboard.text import MISSING, duration, interval, number, signed
 from scripts.standard_tables import Studies, with_interval
 
 # How far an undefended cell may lie from the published one. The tolerances are ours.
@@ -19,6 +19,46 @@ _QC_TOLERANCE_PERCENT = 15
 #: The attacks of Wang et al. (2023), tables 2 to 4, with their headings.
 _MAIN_ATTACKS = {"pwws": "PWWS", "textfooler": "TextFooler", "bert-attack": "BERT-Attack"}
 _ALL_ATTACKS = _MAIN_ATTACKS | {"trigger-pwws": "Trigger-PWWS", "swap-drop-2": "Swap/drop"}
+_ONE_SYNONYM = "words:k=1"
+
+
+def bert_base(studies: Studies) -> str:
+    """RMLM on BERT-base under the attacks of its authors' code: beside the paper's, and by the fair verdict."""
+    (board,) = (board for board in studies["bert-base"] if board.first.threat != _ONE_SYNONYM)
+    lines = []
+    for row in _baseline_first(board):
+        by_attack = _by_attack(row)
+        cells = [by_attack["pwws"], by_attack["textfooler"]]
+        lines.append(
+            [
+                without_options(row.defense),
+                _with_paper(cells[0].ca, _paper(cells[0]).ca),
+                *(_with_paper(cell.paa, _paper(cell).paa) for cell in cells),
+                *(_verified_accuracy(cell) for cell in cells),
+                _worst_case(row),
+            ]
+        )
+    headings = ["Defense", "CA", "PWWS", "TextFooler", "PWWS, fair", "TextFooler, fair", "Worst case"]
+    return markdown_table(headings, lines)
+
+
+def one_synonym(studies: Studies) -> str:
+    """Each defense of BERT-base before and after `standard`, and what it costs."""
+    (board,) = (board for board in studies["bert-base"] if board.first.threat == _ONE_SYNONYM)
+    lines = [
+        [
+            without_options(row.defense),
+            number(row.scores.ca.value),
+            number(row.scores.worst_case_by_radius[0]),
+            _worst_case(row),
+            signed(row.scores.worst_case_gain),
+            duration(row.scores.train_seconds),
+            number(row.scores.latency_ms_32, decimals=0),
+        ]
+        for row in _baseline_first(board)
+    ]
+    headings = ["Defense", "CA", "Before the attack", "After one synonym", "Gain", "Training", "ms / 32 texts"]
+    return markdown_table(headings, lines)
 
 
 def papers(studies: Studies) -> str:
@@ -94,20 +134,28 @@ def authors(studies: Studies) -> str:
 
 #: The function that writes each table, by the name that marks its place in the manual.
 TABLES: dict[str, Callable[[Studies], str]] = {
-    table.__name__: table for table in (papers, gains, sweep, undefended, classic, authors)
+    table.__name__: table for table in (bert_base, one_synonym, papers, gains, sweep, undefended, classic, authors)
 }
+
+
+def _baseline_first(board: Board) -> list[DefenseRow]:
+    return sorted(board.rows, key=lambda row: (row is not board.baseline, without_options(row.defense)))
+
+
+def _by_attack(row: DefenseRow) -> dict[str, Cell]:
+    """The row's cells, by their attacks' names without options."""
+    return {without_options(attack): cell for attack, cell in row.cells.items()}
 
 
 def _classic_victims(boards: Iterable[Board]) -> str:
     lines = []
     for board in sorted(boards, key=lambda board: board.first.victim):
-        baseline_first = sorted(board.rows, key=lambda row: (row is not board.baseline, row.defense))
-        lines += [_classic_line(row) for row in baseline_first]
+        lines += [_classic_line(row) for row in _baseline_first(board)]
     return markdown_table(["Victim", "Defense", "CA", *_MAIN_ATTACKS.values(), "Worst case"], lines, text_columns=2)
 
 
 def _classic_line(row: DefenseRow) -> list[str]:
-    by_attack = {without_options(attack): cell for attack, cell in row.cells.items()}
+    by_attack = _by_attack(row)
     cells = [by_attack[attack] for attack in _MAIN_ATTACKS]
     first = cells[0]
     reads_wordpieces = "wordpieces=" in first.victim

@@ -139,6 +139,16 @@ def test_the_manuals_account_of_the_papers_protocol(ranked):
     assert list(defenses.index[defenses.unranked.notna()]) == ["rmlm-no-threshold"]
 
 
+def test_rmlm_gains_on_bert_base_what_was_published(ranked):
+    cells = to_frame(ranked["bert-base"].rows).query("threat == 'unbounded'")
+    assert stronger_than_undefended(cells) == {("rmlm", "pwws"), ("rmlm", "textfooler")}
+    for attack, pair in cells.groupby("attack"):
+        undefended, defended = pair.sort_values("defense").itertuples()
+        published = [published_result("sst2", "bert", name, attack.partition(":")[0]) for name in ("none", "rmlm")]
+        assert defended.paa - undefended.paa == pytest.approx(published[1].paa - published[0].paa, abs=5)
+        assert (round(undefended.ca - defended.ca), round(published[0].ca - published[1].ca)) == (5, 3)
+
+
 def test_the_manuals_account_of_the_lstm_and_wordcnn(ranked):
     assert stronger_than_undefended(to_frame(ranked["classic"].rows)) == set()
     cells = to_frame(ranked["authors"].rows)

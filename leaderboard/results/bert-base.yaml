@@ -1,0 +1,21 @@
+# RMLM with BERT-base as victim and defender, under the attacks of its authors' code.
+# Reduced: 100 examples, and screened searches. The victim and the joint stage train for 1 epoch and stage 1 for 2, in
+# batches of similar length, and 1,000 texts give the threshold.
+datasets: [sst2]
+victims: [{name: bert, epochs: 1, group_by_length: true}]
+defenses:
+  - none
+  - name: rmlm
+    mix: code
+    synonyms: embedding
+    stage1_rate: 0.25
+    stage1_width: 32
+    defender_rate: 5.0e-5
+    defender_epochs: 2
+    epochs: 1
+    batch_size: 32
+    group_by_length: true
+    threshold_rows: 1000
+attacks: ["pwws:compat=rmlm,screen=int8", "textfooler:compat=rmlm,screen=int8"]
+samples: 100
+similarity: false
