@@ -8,7 +8,7 @@ from leaderboard.cells import BASELINE, Cell, Estimate
 from leaderboard.markdown import markdown_table
 from leaderboard.names import without_options
 from leaderboard.published import PublishedResult, published_result
-from leaderboard.text import MISSING, duration, interval, number, signed
+from leaderboard.text import MISSING, interval, number, signed
 from scripts.standard_tables import Studies, with_interval
 
 # How far an undefended cell may lie from the published one. The tolerances are ours.
@@ -43,7 +43,7 @@ def bert_base(studies: Studies) -> str:
 
 
 def one_synonym(studies: Studies) -> str:
-    """Each defense of BERT-base before and after `standard`, and what it costs."""
+    """BERT-base with and without RMLM, before and after `standard`."""
     (board,) = (board for board in studies["bert-base"] if board.first.threat == _ONE_SYNONYM)
     lines = [
         [
@@ -52,12 +52,10 @@ def one_synonym(studies: Studies) -> str:
             number(row.scores.worst_case_by_radius[0]),
             _worst_case(row),
             signed(row.scores.worst_case_gain),
-            duration(row.scores.train_seconds),
-            number(row.scores.latency_ms_32, decimals=0),
         ]
         for row in _baseline_first(board)
     ]
-    headings = ["Defense", "CA", "Before the attack", "After one synonym", "Gain", "Training", "ms / 32 texts"]
+    headings = ["Defense", "CA", "Before the attack", "After one synonym", "Gain"]
     return markdown_table(headings, lines)
 
 

@@ -1,4 +1,4 @@
-# RMLM with BERT-base as victim and defender, under the attacks of its authors' code.
+# RMLM with BERT-base as victim and defender, under the attacks of its authors' code and then under one synonym.
 # Reduced: 100 examples, and screened searches. The victim and the joint stage train for 1 epoch and stage 1 for 2, in
 # batches of similar length, and 1,000 texts give the threshold.
 datasets: [sst2]
@@ -19,3 +19,5 @@ defenses:
 attacks: ["pwws:compat=rmlm,screen=int8", "textfooler:compat=rmlm,screen=int8"]
 samples: 100
 similarity: false
+also:
+  - {threats: ["words:k=1"], attacks: ["standard:screen=int8"]}

@@ -149,6 +149,14 @@ def test_rmlm_gains_on_bert_base_what_was_published(ranked):
         assert (round(undefended.ca - defended.ca), round(published[0].ca - published[1].ca)) == (5, 3)
 
 
+def test_rmlm_gains_nothing_significant_on_bert_base_within_one_synonym(ranked):
+    cells = to_frame(ranked["bert-base"].rows).query("threat == 'words:k=1'")
+    undefended, defended = cells.sort_values("defense").itertuples()
+    assert undefended.exact
+    assert not defended.exact
+    assert defended.worst_case_p_holm > 0.05
+
+
 def test_the_manuals_account_of_the_lstm_and_wordcnn(ranked):
     assert stronger_than_undefended(to_frame(ranked["classic"].rows)) == set()
     cells = to_frame(ranked["authors"].rows)
