@@ -137,7 +137,7 @@ TABLES: dict[str, Callable[[Studies], str]] = {
 
 
 def _baseline_first(board: Board) -> list[DefenseRow]:
-    return sorted(board.rows, key=lambda row: (row is not board.baseline, without_options(row.defense)))
+    return sorted(board.rows, key=lambda row: (row is not board.baseline, row.defense))
 
 
 def _by_attack(row: DefenseRow) -> dict[str, Cell]:
