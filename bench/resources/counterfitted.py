@@ -16,11 +16,12 @@ from bench.core.errors import InputError
 from bench.core.hashing import file_digest
 from bench.core.limits import read_bytes
 from bench.core.resource import Identity, Resource
-from bench.resources.download import Unavailable, missing, provided, unpacked
+from bench.resources.download import Unavailable, explain_stand_in, missing, provided, unpacked
 from bench.resources.remote import WebFile
 
 ARCHIVE = "synonyms/counter-fitted-vectors.txt.zip"
 TABLES = ("synonyms/counterfitted_top8_dne.json.gz", "synonyms/counterfitted_top8_jia.json.gz")
+#: The repository's README at this commit names the file. Its checksum is not known, so `SHAPE` checks it.
 OFFICIAL_FILE = WebFile(
     "https://raw.githubusercontent.com/nmrksic/counter-fitting/8cf3cf4db1074f2f80ecf728e6af68347c3b3d02/"
     "word_vectors/counter-fitted-vectors.txt.zip"
@@ -96,6 +97,7 @@ class CounterFitted(Resource):
             table = provided(*TABLES)
             if table is None:
                 raise missing("the counter-fitted vectors", error, f"{ARCHIVE} or {TABLES[0]}") from None
+            explain_stand_in(error)
             return table
 
 

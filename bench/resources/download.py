@@ -1,5 +1,6 @@
 """Finding a file: in `PARRY_DATA`, then in the cache, then at its official address."""
 
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,8 @@ from platformdirs import user_cache_path
 
 from bench.core.errors import InputError
 from bench.core.files import atomic
+
+logger = logging.getLogger(__name__)
 
 
 class Unavailable(InputError):
@@ -82,6 +85,12 @@ def unpacked(relative: str, remote: RemoteFile, unpack: Callable[[Path, Path], N
             archive.unlink(missing_ok=True)
 
     return cached(relative, make)
+
+
+def explain_stand_in(error: Unavailable) -> None:
+    """Tell the user that a download failed, and why. Offline, none was tried."""
+    if not offline():
+        logger.info("%s, so a stand-in takes its place", error)
 
 
 def missing(what: str, error: Unavailable, relative: str) -> InputError:

@@ -274,6 +274,22 @@ def test_the_tagger_is_a_named_stand_in_until_it_can_be_had(server, monkeypatch)
     assert (nltk_data.find_package(tagging.PACKAGE) / "weights.json").exists()
 
 
+@pytest.mark.parametrize("resource", [tagging.Tagger, counterfitted.CounterFitted])
+def test_a_failed_download_gives_its_cause_before_a_stand_in(resource, server, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(counterfitted, "OFFICIAL_FILE", WebFile(f"{server.url}/vectors.zip"))
+    (tmp_path / "synonyms").mkdir()
+    pandas.Series({"big": ["large"]}).to_json(tmp_path / counterfitted.TABLES[0])
+    monkeypatch.setenv("PARRY_DATA", str(tmp_path))
+    caplog.set_level("INFO", "bench")
+    assert resource().identify().stand_in
+    assert caplog.messages[-1].endswith("could not be downloaded (HTTP 404), so a stand-in takes its place")
+
+    caplog.clear()
+    monkeypatch.setenv("PARRY_OFFLINE", "1")
+    assert resource().identify().stand_in
+    assert not caplog.messages
+
+
 def test_a_busy_host_never_swaps_the_tagger(server, monkeypatch):
     server.files[f"/{tagging.PACKAGE}.zip"] = archive = zipped("averaged_perceptron_tagger_eng/weights.json", "{}")
     monkeypatch.setattr(tagging, "SHA256", sha(archive))
