@@ -64,6 +64,7 @@ class OnHub(Official):
     """An official data set that has one file for each split, at a fixed commit of a Hugging Face repository."""
 
     repository: ClassVar[str]
+    #: One that several other projects pin, and whose files they name alike. There is no checksum.
     revision: ClassVar[str]
     #: Each split's path in the repository.
     files: ClassVar[Mapping[str, str]]

@@ -16,6 +16,7 @@ from bench.resources.download import Unavailable, cached, missing, provided
 from bench.resources.remote import HubFile
 
 ARCHIVE = "glove.840B.300d.zip"
+#: Two other projects pin this checksum at this commit.
 OFFICIAL_FILE = HubFile(
     "stanfordnlp/glove",
     "1db2080b2d94def6e5b0386a523102f9d8849e9d",

@@ -78,6 +78,7 @@ VALENCES = WordList(
 WORD_LISTS = (FREQUENCIES, TAGS, VALENCES)
 
 #: Each word's nearest counter-fitted vectors, at most eight, as Jia et al. (2019) published them.
+#: The repository's history has the file at this commit, and a copy of it has this checksum.
 NEIGHBOURS = WebFile(
     "https://raw.githubusercontent.com/robinjia/certified-word-sub/4fa78a459a3fdcecf544b7d10ffd2b9494d74a2b/"
     "data/counterfitted_neighbors.json",

@@ -11,6 +11,7 @@ from torch.nn import functional
 from bench.core.reading import Arithmetic
 
 #: Ours, in multiplications. oneDNN takes about a millisecond to prepare each new shape, which fewer do not repay.
+#: Padding batches to shapes that it has already prepared saves no measurable time.
 _LARGE_PRODUCT = 2e8
 _ONEDNN_BATCH_HINT = 2048  # rows: the tokens in a batch on a CPU
 #: They are private to torch, and a later release may drop them.
