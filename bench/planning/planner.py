@@ -93,7 +93,7 @@ class Planner:
         measured = {
             "stand_ins": describing.stand_ins(clean_job, attack, jobs, self._inputs),
             "clean_n": len(clean_job.examples),
-            "signatures": self._signatures(spec, defenses, attack),
+            "signatures": self._signatures(spec, defenses, attack, sources),
         }
         cell = Cell(
             name=name,
@@ -124,15 +124,20 @@ class Planner:
             radius=threat.options.k if isinstance(threat, BallThreat) else None,
         )
 
-    def _signatures(self, spec: CellSpec, defenses: Sequence[Defense], attack: Attack) -> Signatures:
+    def _signatures(
+        self, spec: CellSpec, defenses: Sequence[Defense], attack: Attack, sources: Sequence[AttackJob]
+    ) -> Signatures:
         signature = self._components.signature
+        attack_signature = signature(attack)
+        if sources:  # an attack that replays others changes when they do
+            attack_signature = digest([attack_signature, *(signature(job.attack) for job in sources)])
         return Signatures(
             data=self._inputs.data_signature(spec),
             data_at_seed_0=self._inputs.data_signature(replace(spec, seed=0)),
             victim=signature(attack.setting.victim),
             threat=self._components.threat_signature(attack.setting.threat),
             defense=digest([signature(defense) for defense in defenses]),
-            attack=signature(attack),
+            attack=attack_signature,
         )
 
     def _note_data(self, data: Data, split: Split, threat: ThreatModel, attacked: int) -> None:

@@ -191,3 +191,27 @@ def test_merging_keeps_both_versions_of_an_edited_defense(run_toy, tmp_path):
     assert all("revised changed between the runs" in note for note in cells.board_note)
     assert bench.report(tmp_path / "strip", merge=tmp_path / "lower") == bench.report(tmp_path / "strip")
     assert "revised changed between the runs" in bench.render(tmp_path / "strip", merge=tmp_path / "lower")
+
+
+SOURCE = """
+import bench
+
+@bench.register("append")
+class Append(bench.Attack):
+    def search(self, target):
+        yield bench.Proposal([word.becomes(word.text + " {word}" * 5) for word in target.text.words[-1:]])
+"""
+
+
+def test_transfer_changes_with_the_attack_that_it_replays(run_toy, tmp_path):
+    def run(word, defense):
+        (tmp_path / "append.py").write_text(SOURCE.format(word=word))
+        plugins = [TALLIES, tmp_path / "append.py"]
+        run_toy(defenses=defense, attacks="transfer:sources=append", plugins=plugins, samples=4)
+        return bench.results(tmp_path / "runs")
+
+    run("bad", "none")
+    apart = run("film", "lower-case")
+    assert apart.board.nunique() == 2
+    assert all("transfer:sources=append changed between the runs" in note for note in apart.board_note)
+    assert run("film", "none").board.nunique() == 1
