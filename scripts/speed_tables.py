@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from leaderboard.markdown import markdown_table
-from leaderboard.text import MISSING
+from leaderboard.text import MISSING, counted
 
 #: The content of a timings file: `machine`, and `timings` by group and side.
 Figures = Mapping[str, Any]
@@ -57,7 +57,7 @@ _RATIOS = [
 def machine(figures: Figures) -> str:
     """The devices, and their rates on one large product in each arithmetic."""
     facts = figures["machine"]
-    processor = f"{facts['processor']} with {', '.join(facts['instructions'])}, {facts['threads']} threads"
+    processor = f"{facts['processor']} with {', '.join(facts['instructions'])}, {counted(facts['threads'], 'thread')}"
     rates = {processor: facts["rates"]}
     if "gpu" in facts:
         rates[facts["gpu"]] = facts["gpu_rates"]
