@@ -43,7 +43,7 @@ def bert_base(studies: Studies) -> str:
 
 
 def one_synonym(studies: Studies) -> str:
-    """BERT-base with and without RMLM, before and after `standard`."""
+    """BERT-base under each defense, before and after `standard`."""
     (board,) = (board for board in studies["bert-base"] if board.first.threat == _ONE_SYNONYM)
     lines = [
         [

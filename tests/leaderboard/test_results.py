@@ -147,14 +147,16 @@ def test_rmlm_gains_on_bert_base_what_was_published(ranked):
         published = [published_result("sst2", "bert", name, attack.partition(":")[0]) for name in ("none", "rmlm")]
         assert defended.paa - undefended.paa == pytest.approx(published[1].paa - published[0].paa, abs=5)
         assert (round(undefended.ca - defended.ca), round(published[0].ca - published[1].ca)) == (5, 3)
+        assert round(defended.latency_ms_32 / undefended.latency_ms_32) == 4
+        assert 2 < defended.train_seconds / 3600 < 2.5
 
 
-def test_rmlm_gains_nothing_significant_on_bert_base_within_one_synonym(ranked):
+def test_no_defense_gains_significantly_on_bert_base_within_one_synonym(ranked):
     cells = to_frame(ranked["bert-base"].rows).query("threat == 'words:k=1'")
-    undefended, defended = cells.sort_values("defense").itertuples()
-    assert undefended.exact
-    assert not defended.exact
-    assert defended.worst_case_p_holm > 0.05
+    undefended, online_at, rmlm = cells.sort_values("defense").itertuples()
+    assert (undefended.exact, online_at.exact, rmlm.exact) == (True, True, False)
+    assert min(online_at.worst_case_p_holm, rmlm.worst_case_p_holm) > 0.05
+    assert online_at.ca == pytest.approx(undefended.ca, abs=0.5)
 
 
 def test_the_manuals_account_of_the_lstm_and_wordcnn(ranked):
